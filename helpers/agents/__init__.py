@@ -1,0 +1,1 @@
+"""Models, tools, the tool loop and reflection."""

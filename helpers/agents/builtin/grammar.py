@@ -1,0 +1,48 @@
+"""Grammars that keep a reply well formed. They limit its syntax; every choice is still the model's."""
+
+import json
+from typing import Any
+
+from helpers.agents.builtin.prompt import CALL, Json
+
+LAYOUT = {"item_separator": ", ", "key_separator": ": ", "whitespace_flexible": False, "lenient": True}
+# Forcing 25 into a range of 0 to 1 would give a wrong number in silence. The tool's own error is better.
+RANGES = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"}
+PROSE = r"/(?s:.+)/ & ~/\s*CALL(?s:.*)/"
+
+
+def bounded(schema: Any, keep_ranges: bool) -> Any:
+    """Close objects and cap strings and lists, so that a small model cannot ramble on inside JSON."""
+    if isinstance(schema, list):
+        return [bounded(item, keep_ranges) for item in schema]
+    if not isinstance(schema, dict):
+        return schema
+    result = {}
+    for key, value in schema.items():
+        if key in ("properties", "$defs"):
+            result[key] = {name: bounded(field, keep_ranges) for name, field in value.items()}
+        elif key in ("items", "anyOf", "oneOf", "allOf", "prefixItems"):
+            result[key] = bounded(value, keep_ranges)
+        elif keep_ranges or key not in RANGES:
+            result[key] = value
+    caps: Json = {"string": {"maxLength": 260}, "array": {"maxItems": 20}}.get(str(schema.get("type")), {})
+    return {**caps, **({"additionalProperties": False} if "properties" in schema else {}), **result}
+
+
+def json_rule(schema: Json, keep_ranges: bool) -> str:
+    return "%json " + json.dumps({"type": "object", **bounded(schema, keep_ranges), "x-guidance": LAYOUT})
+
+
+def call_rule(tool: Json) -> str:
+    arguments = json_rule({"properties": {}, **tool.get("parameters", {})}, keep_ranges=False)
+    return f"{json.dumps(CALL + tool['name'] + ' ')} {arguments}"
+
+
+def reply_grammar(tools: list[Json], must_call: bool, reply_schema: Json | None) -> str:
+    """A Lark grammar for one tool call or, unless `must_call`, an answer in prose or in `reply_schema`."""
+    rules = {f"call_{i}": call_rule(tool) for i, tool in enumerate(tools)}
+    if not must_call:
+        rules["answer"] = "PROSE" if reply_schema is None else '" " ' + json_rule(reply_schema, True)
+    return "\n".join(
+        [f"start: {' | '.join(rules)}", *(f"{name}: {rule}" for name, rule in rules.items()), f"PROSE: {PROSE}"]
+    )

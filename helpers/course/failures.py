@@ -1,0 +1,76 @@
+"""Lesson 07's five failures. Each is a real run of a pipeline on a simulated scan."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from helpers.course.plots import show
+from helpers.evals.cases import with_artefact
+from helpers.evals.faults import seeded
+from helpers.evals.grading import grade
+from helpers.imaging.confidence import GATE
+from helpers.imaging.labels import Case
+from helpers.imaging.masks import Masks
+from helpers.imaging.overlay import draw_overlay
+from helpers.imaging.pipeline import Inspection, Pipeline
+from helpers.imaging.postprocessing import threshold
+from helpers.imaging.reading import Scan
+from helpers.imaging.simulator import machine, simulate_scan
+from helpers.imaging.simulator.canvas import Canvas, box, disc
+
+SIZE = 384
+
+
+@dataclass(frozen=True)
+class Failure:
+    name: str
+    pipeline: Pipeline
+    case: Case
+    result: Inspection
+
+
+def plain_case(seed: int, kind: str, voiding: float) -> Case:
+    scan = simulate_scan([70, seed], SIZE, kind, voiding=voiding, lifted=False)
+    return Case(str(seed), Scan(scan.image), scan.masks)
+
+
+def drawn_case(pad: np.ndarray, void: np.ndarray, void_depth: float) -> Case:
+    rng = np.random.default_rng(5)
+    image = machine.digitize(rng, machine.expose(rng, 0.9 * pad - void_depth * void))
+    return Case("drawn", Scan(image), Masks(pad > 0.5, void > 0.5, np.zeros_like(pad, bool)))
+
+
+def five_failures() -> dict[str, Failure]:
+    canvas = Canvas(SIZE, np.eye(2) * SIZE / 2, np.full(2, SIZE / 2))
+    pad = canvas.fill([box(0, 0, 0.75, 0.75, 0.1)])
+    faint = canvas.fill([disc(-0.3, -0.3, 0.25), disc(0.35, 0.1, 0.2), disc(-0.2, 0.4, 0.17)])
+    frame = pad - canvas.fill([box(0, 0, 0.55, 0.55, 0.3)])  # the seal of a lid
+    in_frame = canvas.fill([disc(-0.65, -0.2, 0.06), disc(0.1, 0.65, 0.07), disc(0.65, 0.3, 0.05)])
+    runs = {
+        "A": (seeded("brightness_threshold", "skipped_containment"), drawn_case(pad, faint, 0.3)),
+        "B": (Pipeline(), drawn_case(pad, cv2.GaussianBlur(faint, (0, 0), 7), 0.035)),
+        "C": (Pipeline(), drawn_case(frame, in_frame, 0.4)),
+        "D": (seeded("tight_clip"), plain_case(1, "bga", 0.3)),
+        "E": (seeded("loose_gate"), with_artefact(plain_case(1, "qfn", 0.35), "motion_blur")),
+    }
+    return {name: Failure(name, pipeline, case, pipeline(case.scan)) for name, (pipeline, case) in runs.items()}
+
+
+def show_failure(failure: Failure) -> None:
+    """The scan at each stage, then the truth."""
+    result, image = failure.result, failure.case.scan.pixels
+    stages = {
+        f"{failure.name}: scan": image,
+        "Normalized": result.normalized,
+        "Segmentation, raw": draw_overlay(image, threshold(result.prediction)),
+        "Postprocessed": draw_overlay(image, result.masks),
+        "Truth": draw_overlay(image, failure.case.truth),
+    }
+    show(stages, columns=5)
+    print(grade(failure.case, result, failure.pipeline.recipe).evidence)
+    print(f"Uncertainty {result.confidence.uncertainty:.2f}. The shipped gate is {GATE}.")
+
+
+def inherited_pipeline() -> Pipeline:
+    return seeded("greedy_filter")

@@ -1,0 +1,1 @@
+"""Metrics, seeded faults, root-cause tagging and judge calibration."""

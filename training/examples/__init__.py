@@ -1,0 +1,1 @@
+"""Generated conversations that the built-in model's adapter is trained on."""

@@ -1,0 +1,145 @@
+"""Train the built-in model's LoRA adapter, on generated examples only: python -m training.train_adapter"""
+
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from random import Random
+
+import torch
+import typer
+from peft import LoraConfig, inject_adapter_in_model
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+from torch.nn.functional import pad
+from torch.nn.utils.rnn import pad_sequence
+from tqdm import tqdm
+
+from helpers.agents.builtin.files import ADAPTER
+from helpers.agents.builtin.network import Network
+from helpers.agents.builtin.prompt import render
+from training.examples.areas import area_example
+from training.examples.overlays import overlay_example
+from training.examples.tool_talk import chat_example, tool_example
+from training.examples.wording import Example
+from training.vision import aim_connector, encode_overlays, fit_probe
+
+RANK = 16
+LAYERS = r".*(text_model.*_proj|modality_projection\.proj)"
+BATCH_TOKENS = 900
+IGNORED = -100
+CHECKPOINT = Path("checkpoints/adapter.safetensors")
+
+
+@dataclass(frozen=True)
+class Encoded:
+    tokens: Tensor
+    targets: Tensor
+    features: Tensor | None
+
+
+def encode(network: Network, example: Example, features: Tensor | None = None) -> Encoded:
+    tokens, targets = [], []
+    for piece in render(example.messages, example.tools, example.reply_schema):
+        ids = network.tokenize(piece)
+        tokens += ids
+        targets += ids if piece.reply_to_learn else [IGNORED] * len(ids)
+    return Encoded(torch.tensor(tokens[:-2]), torch.tensor(targets[1:-1]), features)
+
+
+def make_batches(examples: list[Encoded], rng: Random) -> list[list[Encoded]]:
+    """Examples of like length go together, so that little is padding."""
+    batches: list[list[Encoded]] = [[]]
+    for example in sorted(examples, key=lambda e: len(e.tokens)):
+        if len(example.tokens) * (len(batches[-1]) + 0.5) > BATCH_TOKENS:
+            batches.append([])
+        batches[-1].append(example)
+    return rng.sample(batches, len(batches))
+
+
+def batch_loss(network: Network, batch: list[Encoded]) -> Tensor:
+    tokens = pad_sequence([e.tokens for e in batch], batch_first=True).to(network.device)
+    targets = pad_sequence([e.targets for e in batch], batch_first=True, padding_value=IGNORED).to(network.device)
+    spare = (0, -tokens.shape[1] % 8)  # a CPU kernel is built for each new shape, so keep the shapes few
+    tokens, targets = pad(tokens, spare), pad(targets, spare, value=IGNORED)
+    seen = [e.features for e in batch if e.features is not None]
+    with torch.autocast(network.device.type, torch.bfloat16, enabled=network.dtype == torch.bfloat16):
+        embedded = network.embed(tokens, torch.stack(seen).to(network.device) if seen else None)
+        hidden = network.model.model.text_model(inputs_embeds=embedded, use_cache=False).last_hidden_state
+        # The output layer is a fifth of the work, so it runs on reply tokens only.
+        logits = network.model.lm_head(hidden[targets != IGNORED])
+    return torch.nn.functional.cross_entropy(logits.float(), targets[targets != IGNORED], reduction="sum") / 250
+
+
+def main(
+    out: Path = ADAPTER,
+    tool_examples: int = 3_400,
+    area_examples: int = 1_300,
+    overlay_examples: int = 1_500,
+    overlay_scans: int = 700,
+    learning_rate: float = 5e-4,
+    seed: int = 0,
+    start_from: Path | None = None,
+    first_step: int = 0,
+    compile_layers: bool = False,
+) -> None:
+    """--start-from and --first-step resume from a checkpoint. --compile-layers is faster, and needs a C++ compiler."""
+    rng, network = Random(seed), Network(adapter=None)
+    torch.manual_seed(seed)
+    overlays, features = encode_overlays(network, overlay_scans)
+    makers = [tool_example] * tool_examples + [area_example] * area_examples + [chat_example] * (tool_examples // 15)
+    examples = [encode(network, make(rng)) for make in makers]
+    directions, chances = fit_probe(overlays, features)
+    for index in rng.sample(range(len(overlays)), overlay_examples):
+        if example := overlay_example(rng, overlays[index], chances[index]):
+            examples.append(encode(network, example, features[index]))
+    batches = make_batches(examples, rng)
+
+    inject_adapter_in_model(LoraConfig(r=RANK, lora_alpha=RANK, target_modules=LAYERS), network.model)
+    adapter = {name.replace(".default", ""): p for name, p in network.model.named_parameters() if ".lora_" in name}
+    for parameter in adapter.values():
+        parameter.data = parameter.data.float()
+    for layer in network.model.modules():
+        layer.cast_input_dtype_enabled = False  # autocast sees to the types, without peft's round trip to float32
+    if start_from:
+        for name, weights in load_file(start_from).items():
+            adapter[name].data.copy_(weights)
+    else:
+        aim_connector(network, directions, features)
+    network.model.model.text_model.set_attn_implementation("eager")  # on short texts, twice as fast on a CPU
+    if compile_layers:
+        for layer in network.model.model.text_model.layers:
+            layer.compile(dynamic=True)
+
+    def save(path: Path) -> None:
+        path.parent.mkdir(exist_ok=True)
+        save_file({name: p.detach().half().cpu().contiguous() for name, p in adapter.items()}, path)
+
+    # B starts at zero and learns best at a higher rate than A. The connector's A is already aimed.
+    rates = {"lora_A": learning_rate, "lora_B": 4 * learning_rate}
+    groups = [
+        {"params": [p for n, p in adapter.items() if key in n and not ("connector" in n and "lora_A" in n)], "lr": rate}
+        for key, rate in rates.items()
+    ]
+    optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.98), weight_decay=0, fused=True)
+    schedule = torch.optim.lr_scheduler.LambdaLR(
+        optimizer, lambda step: min((step + 1) / 20, 1, (1 - (first_step + step) / len(batches)) / 0.8)
+    )
+    started, losses = time.perf_counter(), []
+    for step, batch in enumerate(tqdm(batches[first_step:], "Training", disable=None), first_step + 1):
+        loss = batch_loss(network, batch)
+        network.model.zero_grad()
+        loss.backward()  # type: ignore[no-untyped-call]
+        torch.nn.utils.clip_grad_norm_(adapter.values(), 0.5)
+        optimizer.step()
+        schedule.step()
+        losses.append(loss.item())
+        if step % 25 == 0:
+            save(CHECKPOINT)
+            tqdm.write(
+                f"Step {step}/{len(batches)}, loss {sum(losses[-25:]) / 25:.4f}, {time.perf_counter() - started:.0f} s"
+            )
+    save(out)
+
+
+if __name__ == "__main__":
+    typer.run(main)

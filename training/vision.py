@@ -1,0 +1,74 @@
+"""Teaching the adapter to see overlays on a small budget. The vision encoder stays frozen, and runs once."""
+
+from pathlib import Path
+
+import torch
+from torch import Tensor
+from tqdm import trange
+
+from helpers.agents.builtin.network import Network
+from helpers.evals.spoiling import FLAWS
+from training.examples.overlays import Overlay, make_overlays
+
+CACHE = Path("checkpoints")
+SCANS_PER_FILE = 100
+
+
+def encode_overlays(network: Network, scans: int) -> tuple[list[Overlay], list[Tensor]]:
+    """Overlays of simulated scans, and their features. Delete checkpoints/ after changing how they are made."""
+    overlays, features = [], []
+    for start in trange(0, scans, SCANS_PER_FILE, desc="Encoding overlays", disable=None):
+        path = CACHE / f"overlays_{start}.pt"
+        if not path.exists():
+            made = [pair for seed in range(start, start + SCANS_PER_FILE) for pair in make_overlays(seed)]
+            with torch.no_grad():
+                seen = torch.cat(
+                    [network.see([picture for picture, _ in made[i : i + 4]]).cpu() for i in range(0, len(made), 4)]
+                )
+            CACHE.mkdir(exist_ok=True)
+            torch.save(([vars(overlay) for _, overlay in made], seen), path)
+        facts, seen = torch.load(path, weights_only=True)
+        overlays += [Overlay(**fact) for fact in facts]
+        features += list(seen)
+    return overlays, features
+
+
+def fit_probe(overlays: list[Overlay], features: list[Tensor]) -> tuple[Tensor, list[float]]:
+    """A linear classifier of the flaws. Returns its directions, and each overlay's chance of being good."""
+    means = torch.stack([f.float().mean(0) for f in features])
+    centre, spread = means.mean(0), means.std(0)
+    clear = torch.tensor([not overlay.slight for overlay in overlays])
+    inputs, flaws = (means - centre) / spread, torch.tensor([FLAWS.index(overlay.flaw) for overlay in overlays])
+    probe = torch.nn.Linear(means.shape[1], len(FLAWS))
+    optimizer = torch.optim.LBFGS(probe.parameters(), max_iter=100)
+
+    def loss() -> Tensor:
+        optimizer.zero_grad()
+        value = (
+            torch.nn.functional.cross_entropy(probe(inputs[clear]), flaws[clear]) + 0.02 * probe.weight.square().sum()
+        )
+        value.backward()
+        return value
+
+    optimizer.step(loss)
+    directions = probe.weight.detach() / spread
+    # LoRA has no bias, so the offset is taken out along the one direction in which the features hardly vary.
+    steady = centre / spread**2
+    directions -= (directions @ centre)[:, None] * steady / (steady @ centre)
+    return directions, probe(inputs).softmax(1)[:, FLAWS.index("good")].tolist()
+
+
+@torch.no_grad()
+def aim_connector(network: Network, directions: Tensor, features: list[Tensor]) -> None:
+    """Start the connector's adapter on the probe's directions, so that the text model is handed a strong signal.
+
+    Finding them through the whole text model would take many times more examples.
+    """
+    connector = network.model.model.connector
+    layer, sample = connector.modality_projection.proj, torch.stack(features[:100]).to(network.device)
+    a, b = layer.lora_A.default.weight, layer.lora_B.default.weight
+    cells = connector.pixel_shuffle(sample, connector.scale_factor)
+    a.zero_()
+    a[: len(directions)] = directions.repeat(1, connector.scale_factor**2)
+    a /= (cells.float() @ a[: len(directions)].T).std()
+    b[:, : len(directions)] = 0.7 * layer.base_layer(cells).float().std() * torch.randn(len(b), len(directions))

@@ -1,0 +1,1 @@
+"""The `xraylab` command: folder runs, reports, the MCP server and the agent."""

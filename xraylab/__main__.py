@@ -1,0 +1,3 @@
+from xraylab.cli import main
+
+main()
