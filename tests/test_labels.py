@@ -143,7 +143,7 @@ def test_simulate_then_train(tmp_path, xraylab):
 
 def test_train_says_when_tuning_made_things_worse(tmp_path, xraylab, monkeypatch):
     monkeypatch.setattr("helpers.imaging.tuning.LEARNING_RATE", 0.3)
-    xraylab("simulate", "--count", 4, "--size", 128, "--out", tmp_path)
+    xraylab("simulate", "--count", 6, "--size", 256, "--out", tmp_path)
     assert "WORSE" in xraylab("train", tmp_path, "--out", tmp_path / "w.safetensors", "--steps", 2)[1]
 
 

@@ -11,9 +11,9 @@ DATA = Path("data")
 
 def main() -> None:
     featured = {
-        "scan_0451": simulate_scan(478, 512, "qfn", voiding=0.45, lifted=False),
+        "scan_0451": simulate_scan(485, 512, "qfn", voiding=0.45, lifted=False),
         "scan_0452": simulate_scan(465, 384, "qfn", voiding=0.12, lifted=False),
-        "scan_0453": simulate_scan(494, 384, "bga", voiding=0.3),
+        "scan_0453": simulate_scan(494, 384, "bga", voiding=0.3, lifted=False),
         "scan_0454": simulate_scan(458, 384, "die_attach", voiding=0.1, lifted=True),
     }
     for name, scan in featured.items():

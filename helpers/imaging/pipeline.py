@@ -20,6 +20,7 @@ from helpers.imaging.verdict import Status, Verdict, decide
 
 COMPONENTS = ("normalization", "segmentation_model", "postprocessing", "confidence_estimation")
 MOST_COLOUR = 0.02
+SMALLEST_MEASURED_PX = 200  # a ball 16 pixels across
 
 
 def segment(normalized: np.ndarray) -> Prediction:
@@ -120,6 +121,7 @@ class Pipeline:
             "The joints are no darker than their surroundings: check the polarity.": not (
                 prediction.inverted or darker_than_surroundings(normalized, masks)
             ),
+            "A joint is too small to measure: use more magnification.": any(joint.area_px < SMALLEST_MEASURED_PX for joint in measurement.joints),
             f"The network is unsure of this mask (uncertainty {confidence.uncertainty:.2f}).": not confidence.trusted,
         }
         verdict = decide(measurement, self.recipe, [doubt for doubt, holds in doubts.items() if holds])

@@ -8,7 +8,7 @@ import numpy as np
 
 from helpers.imaging.masks import Masks
 
-MIN_JOINT_PX = 150  # a ball 14 pixels across
+MIN_JOINT_PX = 30
 MIN_JOINT_SHARE = 0.06  # of a typical joint in the same scan: smaller regions are spatter or leads
 MIN_VOID_PX = 3
 MIN_VOID_SHARE = 0.0001

@@ -29,6 +29,7 @@ def simulate_scan(
     lifted: bool | None = None,
     exported: bool = False,
     zoom: float = 1.0,
+    smallest_ball_px: float = 20,
 ) -> SimulatedScan:
     """Make one uint16 scan of shape (size, size). The same arguments give the same scan.
 
@@ -38,6 +39,7 @@ def simulate_scan(
         lifted: Whether a QFN or die is tilted off its solder. By default one in ten is.
         exported: Add what export software does: tone curves, sharpening, captions, padding and JPEG.
         zoom: Below 1 the part is smaller in the frame. Above about 1.1 the frame may cut it.
+        smallest_ball_px: A BGA gets no more balls than fit at this width.
     """
     if size not in SIZES_PX:
         raise ValueError(f"size must be from {SIZES_PX[0]} to {SIZES_PX[-1]} pixels, not {size}.")
@@ -47,7 +49,7 @@ def simulate_scan(
     kind = kind or str(rng.choice(["qfn", "die_attach", "bga"]))
     voiding = 0.002 + 0.75 * rng.beta(1.1, 2.4) if voiding is None else voiding
     lifted = rng.random() < 0.1 if lifted is None else lifted
-    canvas = random_canvas(rng, size, zoom, drift=0.04 + 0.8 * abs(1 - zoom))
+    canvas = random_canvas(rng, size, zoom, 0.04 + 0.8 * abs(1 - zoom), smallest_ball_px)
     part = PARTS[kind](rng, canvas, voiding, lifted)
     image = machine.expose(rng, part.attenuation + board.copper(rng, canvas))
     if exported:

@@ -61,6 +61,7 @@ class Canvas:
     size: int
     view: np.ndarray
     centre: np.ndarray
+    smallest_ball_px: float = 20
 
     @property
     def px_per_unit(self) -> float:
@@ -102,7 +103,7 @@ class Canvas:
         return cv2.resize(layer, (self.size, self.size), interpolation=cv2.INTER_AREA).astype(np.float32) / 255
 
 
-def random_canvas(rng: np.random.Generator, size: int, zoom: float, drift: float) -> Canvas:
+def random_canvas(rng: np.random.Generator, size: int, zoom: float, drift: float, smallest_ball_px: float) -> Canvas:
     """A view that is mostly square to the frame, and sometimes turned or tilted."""
     angle = rng.choice([0, rng.normal(0, 0.03), rng.uniform(0, np.pi)], p=[0.4, 0.45, 0.15])
     view = turn(np.eye(2), angle)
@@ -111,4 +112,4 @@ def random_canvas(rng: np.random.Generator, size: int, zoom: float, drift: float
         direction = rng.choice([0, rng.uniform(0, np.pi)])
         view = turn(turn(view, direction) * (rng.uniform(0.6, 1), 1), -direction)
     view = turn(view, rng.integers(4) * np.pi / 2)
-    return Canvas(size, view * zoom * size / 2, size / 2 * (1 + rng.uniform(-drift, drift, 2)))
+    return Canvas(size, view * zoom * size / 2, size / 2 * (1 + rng.uniform(-drift, drift, 2)), smallest_ball_px)

@@ -154,6 +154,7 @@ def add_sphere(layer: np.ndarray, centre_px: np.ndarray, radius_px: float, to_ro
 def bga(rng: np.random.Generator, canvas: Canvas, share: float, lifted: bool) -> Part:
     """A grid of balls. Voids are spheres too, so their edges fade. A voided ball swells."""
     count = int(rng.choice([1, 2, 3, 4, 5, 6, 8, 12, 20], p=[0.06, 0.11, 0.18, 0.17, 0.15, 0.11, 0.09, 0.07, 0.06]))
+    count = min(count, max(1, int(0.8 * canvas.px_per_unit / canvas.smallest_ball_px)))
     pitch = 1.8 / count
     radius = pitch * (rng.uniform(0.45, 0.5) if rng.random() < 0.1 else rng.uniform(0.22, 0.4))
     centres = board.grid(np.zeros(2), count, max(1, count - rng.choice(3, p=[0.7, 0.2, 0.1])), pitch)
