@@ -10,8 +10,9 @@ import time
 import numpy as np
 import pytest
 import tifffile
-from PIL import Image
+from PIL import Image, PngImagePlugin
 
+from helpers.imaging.labels import check_folder
 from helpers.imaging.mask_files import read_masks
 from helpers.imaging.overlay import to_grey
 from helpers.imaging.reading import read_scan
@@ -163,3 +164,24 @@ def test_with_the_model_down_measurements_are_kept_and_review_is_retried(mock_mo
     mock_model.says('{"verdict": "plausible", "reason": "Fine."}')
     xraylab("inspect", lab, "--out", out, "--reflect-all")
     assert len(mock_model.requests) == 4
+
+
+def test_a_corrected_mask_is_kept_and_a_prediction_is_no_label(lab, out):
+    out.mkdir()
+    shutil.copy("scan_0452.tif", out)
+    inspect_paths([out], out, Recipe())
+    assert len(check_folder(out)) == 0
+    with Image.open(out / "scan_0452_mask.png") as mask:
+        kept_text = PngImagePlugin.PngInfo()
+        for key, text in mask.text.items():
+            kept_text.add_text(key, text)
+        mask.putpixel((0, 0), 1)
+        mask.save(out / "scan_0452_mask.png", pnginfo=kept_text)
+    inspect_paths([out], out, Recipe(void_limit=0.2))
+    assert read_masks(out / "scan_0452_mask.png").chip[0, 0] and len(check_folder(out)) == 1
+
+
+def test_an_empty_folder_leaves_the_last_tables(lab, out, xraylab):
+    xraylab("inspect", "scan_0452.tif", "--out", out)
+    (lab / "unmounted").mkdir()
+    assert xraylab("inspect", "unmounted", "--out", out)[0] == 2 and len(by_name(out)) == 1

@@ -80,6 +80,7 @@ def test_yolo(folder, names):
 
 
 def test_coco_polygons_and_both_kinds_of_run_length(folder):
+    Image.fromarray(TRUTH).save(folder / "images/bare.tif")
     compressed = pycocotools.mask.encode(np.asfortranarray((TRUTH == 2).astype(np.uint8)))["counts"].decode()
     for void in (
         [np.ravel(VOID).tolist()],
@@ -87,7 +88,10 @@ def test_coco_polygons_and_both_kinds_of_run_length(folder):
         {"size": [40, 50], "counts": [810, *[6, 34] * 10, 6, 784]},
     ):
         document = {
-            "images": [{"id": 9, "file_name": "images\\A.tif", "width": 50, "height": 40}],
+            "images": [
+                {"id": n, "file_name": f"images\\{name}.tif", "width": 50, "height": 40}
+                for n, name in ((9, "A"), (8, "bare"))
+            ],
             "categories": [{"id": 0, "name": "unused parent"}, {"id": 7, "name": "void"}, {"id": 3, "name": "solder"}],
             "annotations": [
                 {"image_id": 9, "category_id": c, "segmentation": s}

@@ -145,3 +145,14 @@ def test_public_tiffs_that_hold_one_picture_agree(shared):
     np.testing.assert_array_equal(read("hopper4.tif"), read("hopper4I.tif"))
     assert all((read(f"g4_orientation_{n}.tif") != read("g4_orientation_1.tif")).mean() < 0.005 for n in (3, 6))
     assert read("multipage.tiff", 3).shape == (20, 20)
+
+
+def test_a_stack_cut_between_pages_is_unreadable(tmp_path):
+    with tifffile.TiffWriter(tmp_path / "stack.tif") as file:
+        for _ in range(2):
+            file.write(RAMP, contiguous=False)
+    with tifffile.TiffFile(tmp_path / "stack.tif") as tiff:
+        second_page = tiff.pages[1].offset
+    (tmp_path / "cut.tif").write_bytes((tmp_path / "stack.tif").read_bytes()[:second_page])
+    with pytest.raises(UnreadableError, match="partly copied"):
+        read_scan(tmp_path / "cut.tif")

@@ -165,3 +165,8 @@ def test_with_out_the_root_is_not_written_and_outputs_can_be_read(lab):
     before, tools = sorted(lab.iterdir()), Toolbox(Workspace(lab, lab.parent / "out", confined=True))
     assert tools.check_void_ratio(tools.inspect_xray("scan_0451.tif").mask_path).status == "FLAGGED"
     assert sorted(lab.iterdir()) == before
+
+
+def test_a_clipped_copy_is_measured_through_its_original(lab):
+    assert inspect_xray(normalize_xray("scan_0451.tif", 60, 99)) == inspect_xray("scan_0451.tif")
+    assert "UNMEASURABLE" in inspect_xray("xraylab_out/scan_0451_mask.png")

@@ -18,6 +18,7 @@ from helpers.agents.builtin.files import ADAPTER
 from helpers.agents.builtin.network import Network
 from helpers.agents.builtin.prompt import render
 from training.examples.areas import area_example
+from training.examples.free_talk import free_examples
 from training.examples.overlays import overlay_example
 from training.examples.tool_talk import chat_example, tool_example
 from training.examples.wording import Example
@@ -75,6 +76,7 @@ def main(
     tool_examples: int = 3_400,
     area_examples: int = 1_300,
     overlay_examples: int = 1_500,
+    free_passes: int = 0,
     overlay_scans: int = 700,
     learning_rate: float = 5e-4,
     seed: int = 0,
@@ -88,6 +90,7 @@ def main(
     overlays, features = encode_overlays(network, overlay_scans)
     makers = [tool_example] * tool_examples + [area_example] * area_examples + [chat_example] * (tool_examples // 15)
     examples = [encode(network, make(rng)) for make in makers]
+    examples += [encode(network, example) for _ in range(free_passes) for example in free_examples(rng)]
     directions, chances = fit_probe(overlays, features)
     for index in rng.sample(range(len(overlays)), overlay_examples):
         if example := overlay_example(rng, overlays[index], chances[index]):

@@ -100,6 +100,8 @@ def inspect_paths(
     """Inspect files and folders into `out`. Killed at any point, it goes on from there when run again."""
     deadline, out = time.monotonic() + (time_limit_s or float("inf")), out.resolve()
     scans, skipped = gather(paths, out, allows)
+    if not scans:  # perhaps a share that is not mounted: the last run's tables must not be emptied
+        raise FileNotFoundError(f"No TIFF, PNG, BMP or JPEG scan was found in {', '.join(map(str, paths))}.")
     if not (out / STATE_FOLDER).is_dir() and (theirs := [name for name in TABLES if (out / name).exists()]):
         raise FileExistsError(f"{out} holds a {theirs[0]} that is not from xraylab inspect. Choose another --out.")
     segmenter = shipped_segmenter() if weights == SHIPPED_WEIGHTS else Segmenter(weights)

@@ -76,7 +76,7 @@ def inspect(
             bar.update(done - bar.n)
 
         summary = inspect_paths(paths, out, settings, weights, critic=critic, on_progress=show)
-    counts = ", ".join(f"{count} {verdict}" for verdict, count in summary.counts.items()) or "No scans found"
+    counts = ", ".join(f"{count} {verdict}" for verdict, count in summary.counts.items())
     print(
         f"{counts}. Files: {summary.inspected} inspected, {summary.unchanged} unchanged, "
         f"{len(summary.skipped)} skipped."

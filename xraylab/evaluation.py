@@ -54,6 +54,7 @@ def evaluate(data: Path, out: Path, pipeline: Pipeline) -> None:
             side_by_side(image, draw_overlay(image, result.masks), draw_overlay(image, case.truth)).save(jpeg, "JPEG")
             pictures[case.id] = inline(jpeg.getvalue())
     log = save_error_log(pd.DataFrame(rows, columns=COLUMNS), out / "error_log.csv")
+    log = log[log["image_id"].isin(pictures)]  # the sheet also keeps edited rows of failures that are now cured
     tally = log["root_cause_component"].value_counts().to_dict()
     scores = {
         "End to end": {**mean_scores(grades), **end_to_end(grades)},

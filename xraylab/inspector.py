@@ -1,5 +1,6 @@
 """One scan file to its mask, overlay and table rows."""
 
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,7 +15,7 @@ from helpers.imaging.overlay import draw_overlay, shrink
 from helpers.imaging.pipeline import Inspection, Pipeline
 from helpers.imaging.reading import UnreadableError, count_pages, read_scan
 from helpers.imaging.verdict import Status
-from helpers.imaging.writing import is_our_output, save_png
+from helpers.imaging.writing import is_replaceable, save_png
 from xraylab.ledger import Entry, Ledger, Row, digest, stamp
 
 if TYPE_CHECKING:
@@ -79,8 +80,9 @@ class Inspector:
         """A mask of a file's earlier content must not outlive its row."""
         self.ledger.thumbnail(name).unlink(missing_ok=True)
         for picture in self.ledger.pictures(name):
-            if is_our_output(picture):
-                picture.unlink()
+            if is_replaceable(picture):
+                with suppress(PermissionError):  # open in a viewer: writing the new one will say so
+                    picture.unlink()
 
     def measure_page(self, path: Path, row: Row) -> list[Row]:
         """Fill in `row`, and return the rows of its joints."""
@@ -114,7 +116,7 @@ class Inspector:
             row |= {"verdict": Status.UNMEASURABLE, "reason": problem}
             try:
                 entry.joints += [] if problem else self.measure_page(path, row)
-            except (UnreadableError, FileNotFoundError, FileExistsError, MemoryError, cv2.error) as error:
+            except (UnreadableError, OSError, MemoryError, RuntimeError, cv2.error) as error:
                 row["reason"] = " ".join(str(error).split()) or "There was not enough memory."
                 entry.settings = ""  # the cause may pass, as when a share drops out
             entry.pages.append(row)

@@ -11,9 +11,10 @@ from threading import Lock
 from typing import Any
 
 from helpers.imaging.finding import page_name
-from helpers.imaging.writing import is_our_output, replacing
+from helpers.imaging.writing import is_replaceable, replacing
 
 STATE_FOLDER = ".xraylab"
+LONGEST_NAME_BYTES = 200  # leaves room for the endings within the usual limit of 255
 Row = dict[str, Any]
 
 
@@ -86,11 +87,14 @@ class Ledger:
 
     def is_free(self, name: str, path: Path) -> bool:
         """No other scan has the name, and no file of the user's, such as a label, is in the way."""
-        in_the_way = any(file.exists() and not is_our_output(file) for file in self.pictures(name))
-        return self.owners.get(name.casefold(), str(path)) == str(path) and not in_the_way
+        in_the_way = any(file.exists() and not is_replaceable(file) for file in self.pictures(name))
+        owner = Path(self.owners.get(name.casefold(), path))
+        return (owner == path or not owner.exists()) and not in_the_way
 
     def claim(self, path: Path, relative: Path, pages: int) -> list[str]:
         """Output names for a file's pages. The first file to ask keeps the plain name, in later runs too."""
+        if len(os.fsencode(relative.name)) > LONGEST_NAME_BYTES:
+            relative = relative.with_stem(relative.stem[: LONGEST_NAME_BYTES // 4])
         full = relative.as_posix()
         with self.naming:
             for stem in chain([relative.with_suffix("").as_posix(), full], (f"{full}_{n}" for n in count(2))):

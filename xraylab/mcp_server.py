@@ -139,7 +139,7 @@ def make_server(toolbox: Toolbox) -> MCPServer:
             image_path: Path to the scan.
             page: Which page, if the file has several.
         """
-        found = toolbox.pipeline(read_scan(workspace.find(image_path), page))
+        found = toolbox.pipeline(read_scan(toolbox.original(image_path), page))
         picture = Image.fromarray(draw_overlay(found.normalized, found.masks, longest_px=768))
         return result_of(
             VoidReport.of(found.verdict, found.measurement, toolbox.pipeline.recipe.void_limit), small_jpeg(picture)

@@ -62,13 +62,17 @@ def read_settings() -> dict[str, str]:
                 f"Write NAME=value, with a name from {', '.join(KEYS)}."
             )
     saved = dotenv_values(stream=io.StringIO(text))
-    return {key: value.strip() for key, value in {**saved, **os.environ}.items() if value and value.strip()}
+    return {key: value.strip() for key, value in [*saved.items(), *os.environ.items()] if value and value.strip()}
 
 
 def choose_model(critic: bool = False) -> ModelChoice:
     """Only XRAYLAB_MODEL selects a model. An API key that happens to be set never does."""
     settings = read_settings()
-    prefix = "XRAYLAB_CRITIC" if critic and "XRAYLAB_CRITIC_MODEL" in settings else "XRAYLAB"
+    prefix = (
+        "XRAYLAB_CRITIC"
+        if critic and {"XRAYLAB_CRITIC_MODEL", "XRAYLAB_CRITIC_BASE_URL"} & set(settings)
+        else "XRAYLAB"
+    )
     model, base_url = settings.get(f"{prefix}_MODEL"), settings.get(f"{prefix}_BASE_URL")
     if model is None and base_url:
         raise ValueError(f"{prefix}_BASE_URL is set but {prefix}_MODEL is not. Name the model that the server holds.")

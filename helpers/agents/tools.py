@@ -17,7 +17,7 @@ from helpers.imaging.normalization import clip_percentiles
 from helpers.imaging.pipeline import Pipeline
 from helpers.imaging.reading import UnreadableError, count_pages, read_scan
 from helpers.imaging.verdict import Status, Verdict, decide
-from helpers.imaging.writing import save_png
+from helpers.imaging.writing import our_marks, save_png
 
 P = ParamSpec("P")
 LISTED_SCANS = 40
@@ -43,6 +43,14 @@ class Toolbox:
                 f"{path.name} has {count} pages, and a tool takes {MOST_PAGES}. Run `xraylab inspect` on it."
             )
         return {page: page_name(stem, page, count) for page in range(1, count + 1)}
+
+    def original(self, image_path: str) -> Path:
+        """A normalized copy is clipped, which can erase voids, so the scan that it was made from is measured."""
+        path = self.workspace.find(image_path)
+        marks = our_marks(path)
+        if marks and "Source" not in marks:
+            raise UnreadableError(f"{path.name} is a mask or picture from xraylab. Give the original scan.")
+        return self.original(marks["Source"]) if marks else path
 
     def list_scans(self, contains: str = "") -> ScanList:
         """List the scans under the data folder.
@@ -70,7 +78,9 @@ class Toolbox:
         path, record = self.workspace.find(image_path), NormalizedScan(paths=[], assumptions=[])
         for page, stem in self.pages(path).items():
             scan, target = read_scan(path, page), Path(f"{stem}_normalized.png")
-            save_png(clip_percentiles(scan.pixels, low_percentile, high_percentile), target)
+            save_png(
+                clip_percentiles(scan.pixels, low_percentile, high_percentile), target, Source=self.workspace.show(path)
+            )
             record.paths.append(self.workspace.show(target))
             record.assumptions += [note for note in scan.assumptions if note not in record.assumptions]
         for note in record.assumptions:
@@ -99,12 +109,9 @@ class Toolbox:
             image_path: Path to the scan.
             threshold: Largest acceptable ratio, from 0 to 1.
         """
-        pipeline, path = (
-            self.pipeline.swap(recipe=self.pipeline.recipe.with_limit(threshold)),
-            self.workspace.find(image_path),
-        )
-        reports = {}
+        pipeline, reports = self.pipeline.swap(recipe=self.pipeline.recipe.with_limit(threshold)), {}
         try:
+            path = self.original(image_path)
             for page, stem in self.pages(path).items():
                 found, target = pipeline(read_scan(path, page)), Path(f"{stem}_mask.png")
                 save_masks(found.masks, target)

@@ -7,6 +7,7 @@ import numpy as np
 
 from helpers.evals.metrics import PASSING_IOU, Rate, iou, rate
 from helpers.imaging.labels import Case
+from helpers.imaging.masks import Masks
 from helpers.imaging.normalization import BlankImageError, stretch
 from helpers.imaging.pipeline import Pipeline
 from helpers.imaging.postprocessing import Prediction, postprocess, threshold
@@ -45,7 +46,9 @@ def component_evals(pipeline: Pipeline, cases: Iterable[Case]) -> dict[str, Rate
         passes["normalization: a sane image"].append(normalization_is_sane(pipeline, case))
         image = stretch(case.scan.pixels)
         prediction = pipeline.segmentation_model(1 - image if pipeline.recipe.polarity == "metal_bright" else image)
-        raw, final, truth = threshold(prediction), postprocess(prediction), case.truth
+        wanted = pipeline.recipe.wanted(image.shape)
+        prediction, truth = prediction.within(wanted), Masks.from_labels(case.truth.to_labels() * wanted)
+        raw, final = threshold(prediction), postprocess(prediction)
         for name in ("chip", "void", "lifted"):
             passes[f"segmentation_model: {name} IoU above {PASSING_IOU}"].append(
                 iou(getattr(raw, name), getattr(truth, name)) > PASSING_IOU

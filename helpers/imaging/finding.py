@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from helpers.imaging.reading import SCAN_SUFFIXES
-from helpers.imaging.writing import is_our_output
+from helpers.imaging.writing import our_marks
 
 OUTPUT_FOLDER = "xraylab_out"
 
@@ -36,7 +36,7 @@ def why_not_a_scan(path: Path) -> str | None:
         return "not a regular file"
     if path.suffix.lower() != ".png":
         return None
-    if is_our_output(path):
+    if our_marks(path):
         return "an output of xraylab"
     beside_images = path.parent.name == "masks" and path.parent.with_name("images").is_dir()
     return "a mask" if beside_images or path.stem.lower().endswith("_mask") else None

@@ -15,6 +15,7 @@ from helpers.imaging.mask_files import read_masks
 from helpers.imaging.masks import Masks
 from helpers.imaging.reading import Scan, read_scan
 from helpers.imaging.recipe import read_text
+from helpers.imaging.writing import is_replaceable
 
 Reader = Callable[[formats.Shape], Masks]
 LABEL_FOLDERS = ("images", "masks", "labels", "annotations")
@@ -79,7 +80,7 @@ def yolo_reader(path: Path, folder: Path, shape: formats.Shape) -> Masks:
 
 
 def json_readers(path: Path, folder: Path) -> Iterator[tuple[Path, Reader]]:
-    """One reader for a LabelMe file, one per image for a COCO file, and none for any other JSON."""
+    """One reader for a LabelMe file, one per annotated image for a COCO file, and none for any other JSON."""
     document = json.loads(read_text(path))
     if "shapes" in document:
         yield path, drawn_reader(partial(formats.labelme_shapes, path))
@@ -87,7 +88,7 @@ def json_readers(path: Path, folder: Path) -> Iterator[tuple[Path, Reader]]:
         classes, by_image = {c["id"]: c["name"] for c in document["categories"]}, defaultdict(list)
         for annotation in document["annotations"]:
             by_image[annotation["image_id"]].append(annotation)
-        for image in document["images"]:
+        for image in (image for image in document["images"] if image["id"] in by_image):
             name = PureWindowsPath(image["file_name"])  # takes either kind of slash
             named = path.parent.joinpath(*([name.name] if name.anchor or ".." in name.parts else name.parts))
             yield named, drawn_reader(partial(formats.coco_shapes, image, by_image[image["id"]], classes))
@@ -104,7 +105,7 @@ def find_labels(folder: Path, problems: list[str]) -> dict[str, tuple[Path, Read
             if suffix == ".txt" and "labels" in inside and path.name != "classes.txt":
                 found = [(path, partial(yolo_reader, path, folder))]
             elif suffix == ".png" and ({"masks", "labels"} & set(inside) or path.stem.lower().endswith("_mask")):
-                found = [(path, partial(png_reader, path))]
+                found = [] if is_replaceable(path) else [(path, partial(png_reader, path))]  # a prediction is no label
             elif suffix == ".json":
                 try:
                     found = list(json_readers(path, folder))
@@ -124,6 +125,12 @@ def check_folder(folder: str | Path) -> LabelledFolder:
     label_files = {path for path, _ in labels.values()}
     keys = {path: pairing_key(path.relative_to(folder)) for path in find_scans(folder) if path not in label_files}
     sharing = Counter(keys.values())
+    # COCO often names an image without its subfolder. That is enough where only one scan has the name.
+    by_stem = Counter(key.rpartition("/")[2] for key in keys.values())
+    for key in keys.values():
+        stem = key.rpartition("/")[2]
+        if key not in labels and stem in labels and by_stem[stem] == 1:
+            labels[key] = labels.pop(stem)
     for path, key in keys.items():
         if key not in labels:
             found.unlabelled.append(path)

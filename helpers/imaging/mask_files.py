@@ -14,6 +14,7 @@ from helpers.imaging.writing import save_png
 
 PALETTE = [(0, 0, 0), BLUE, RED, YELLOW]
 GREYS = [(level, level, level) for level in range(4)]
+VOC_START = [0, 0, 0, 128, 0, 0, 0, 128, 0]
 FORMAT = "Save it as a PNG of 0 background, 1 chip, 2 void and 3 lifted."
 
 
@@ -27,16 +28,16 @@ def save_masks(masks: Masks, path: str | Path) -> None:
     save_png(to_picture(masks), Path(path))
 
 
-def indices_look_like_labels(indices: np.ndarray, first_colour: list[int]) -> bool:
+def indices_look_like_labels(indices: np.ndarray, palette: list[int]) -> bool:
     """Labelling tools keep our indices under their own colours. An image editor may shuffle them.
 
-    They are trusted if index 0 is black, and it is the chip more than the void that borders it.
+    They are trusted under the VOC palette that LabelMe uses, or if index 0 is black,
+    and it is the chip more than the void that borders it.
     """
     beside_background = cv2.dilate((indices == BACKGROUND).astype(np.uint8), np.ones((3, 3), np.uint8)) > 0
     border = np.bincount(indices[beside_background], minlength=4)
-    return bool(
-        indices.max() <= 3 and not any(first_colour) and (indices == VOID).any() and border[CHIP] > border[VOID]
-    )
+    enclosed = not any(palette[:3]) and (indices == VOID).any() and border[CHIP] > border[VOID]
+    return bool(indices.max() <= 3 and (enclosed or palette[:9] == VOC_START))
 
 
 def read_masks(path: str | Path) -> Masks:
@@ -57,7 +58,7 @@ def read_masks(path: str | Path) -> Masks:
         layers = [cv2.inRange(colours, np.array(colour), np.array(colour)) > 0 for colour in known]
         if sum(map(np.count_nonzero, layers)) == layers[0].size:
             return Masks(~layers[0], layers[2], layers[3])
-    if picture.mode == "P" and indices_look_like_labels(np.asarray(picture), (picture.getpalette() or [])[:3]):
+    if picture.mode == "P" and indices_look_like_labels(np.asarray(picture), picture.getpalette() or []):
         return Masks.from_labels(np.asarray(picture))
     found = Image.fromarray(colours).getcolors(8)
     if found is None:

@@ -106,22 +106,19 @@ class Pipeline:
             raise ValueError(f"A segmentation model must return a Prediction of the scan's shape, {scan.pixels.shape}.")
         wanted = self.recipe.wanted(normalized.shape) if self.recipe.keep or self.recipe.exclude else None
         if wanted is not None:
-            prediction = replace(
-                prediction,
-                chip=prediction.chip * wanted,
-                void=prediction.void * wanted,
-                lifted=prediction.lifted * wanted,
-            )
+            prediction = prediction.within(wanted)
         masks, confidence = timed("postprocessing", prediction), timed("confidence_estimation", prediction)
         measurement = measure(masks, wanted)
         doubts = {
-            "The scan looks like a negative: check its polarity, and set that in a recipe.": prediction.inverted,
+            "The scan looks like a negative: check the recipe's polarity.": prediction.inverted,
             "The picture is in colour, so it may be no X-ray or have marks drawn on it.": scan.colour_share
             > MOST_COLOUR,
             "The joints are no darker than their surroundings: check the polarity.": not (
                 prediction.inverted or darker_than_surroundings(normalized, masks)
             ),
-            "A joint is too small to measure: use more magnification.": any(joint.area_px < SMALLEST_MEASURED_PX for joint in measurement.joints),
+            "A joint is too small to measure: use more magnification.": any(
+                joint.area_px < SMALLEST_MEASURED_PX for joint in measurement.joints
+            ),
             f"The network is unsure of this mask (uncertainty {confidence.uncertainty:.2f}).": not confidence.trusted,
         }
         verdict = decide(measurement, self.recipe, [doubt for doubt, holds in doubts.items() if holds])

@@ -29,6 +29,9 @@ class Prediction:
     lifted: np.ndarray
     inverted: bool = False
 
+    def within(self, wanted: np.ndarray) -> "Prediction":
+        return Prediction(self.chip * wanted, self.void * wanted, self.lifted * wanted, self.inverted)
+
     @classmethod
     def from_masks(cls, masks: Masks) -> Self:
         """A prediction that is certain of every pixel."""

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 
@@ -77,27 +78,34 @@ def is_tiff(path: Path) -> bool:
         return file.read(4) in TIFF_SIGNATURES
 
 
-def full_pages(path: Path, tiff: tifffile.TiffFile) -> list[tifffile.TiffPage]:
-    """The pages that are not thumbnails."""
-    pages = [page.aspage() for page in islice(tiff.pages, MAX_PAGES + 1)]
-    if len(pages) > MAX_PAGES:
-        raise UnreadableError(f"{path.name} is past the limit of {MAX_PAGES:,} pages. Split it.")
-    if not pages:
-        raise UnreadableError(f"{path.name} is damaged or only partly copied (it holds no page).")
-    return [page for page in pages if not page.is_reduced] or pages
+@lru_cache(maxsize=16)
+def page_offsets(path: Path, *stamp: int) -> list[int]:
+    """Where each page that is not a thumbnail starts. Cached by the file's `stamp`, since every page asks."""
+    with tifffile.TiffFile(path) as tiff:
+        pages = [page.aspage() for page in islice(tiff.pages, MAX_PAGES + 1)]
+        if len(pages) > MAX_PAGES:
+            raise UnreadableError(f"{path.name} is past the limit of {MAX_PAGES:,} pages. Split it.")
+        # tifffile stops quietly at a link to a page that has not been copied yet. The last link must be zero.
+        tiff.filehandle.seek(tiff.pages.next_page_offset or 0)
+        if not pages or tiff.filehandle.read(tiff.tiff.offsetsize) != bytes(tiff.tiff.offsetsize):
+            raise UnreadableError(f"{path.name} is damaged or only partly copied (a page is missing).")
+    return [page.offset for page in [page for page in pages if not page.is_reduced] or pages]
+
+
+def tiff_pages(path: Path) -> list[int]:
+    status = path.stat()
+    return page_offsets(path.resolve(), status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
 
 def count_pages(path: Path) -> int:
     with decoding(path):
-        if not is_tiff(path):
-            return 1
-        with tifffile.TiffFile(path) as tiff:
-            return len(full_pages(path, tiff))
+        return len(tiff_pages(path)) if is_tiff(path) else 1
 
 
 def decode_tiff(path: Path, page_number: int) -> tuple[np.ndarray, int, list[str]]:
     with tifffile.TiffFile(path) as tiff:
-        page = full_pages(path, tiff)[page_number - 1]
+        tiff.filehandle.seek(tiff_pages(path)[page_number - 1])
+        page = tifffile.TiffPage(tiff, index=page_number - 1)
         check_size(path, page.size // min(page.samplesperpixel, 4))
         # tifffile reports a missing tag as MinIsWhite.
         kind = tifffile.PHOTOMETRIC(page.tags.valueof("PhotometricInterpretation", 1)).name

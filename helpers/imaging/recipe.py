@@ -50,7 +50,7 @@ class Recipe(BaseModel):
     largest_void_limit: Fraction | None = None
     review_band: Fraction = 0.03
     expected_joints: int | None = Field(default=None, gt=0, strict=True)
-    polarity: Literal["auto", "metal_dark", "metal_bright"] = "auto"
+    polarity: Literal["metal_dark", "metal_bright"] = "metal_dark"
     um_per_px: float | None = Field(default=None, gt=0, strict=True)
     keep: tuple[Region, ...] = ()
     exclude: tuple[Region, ...] = ()

@@ -12,6 +12,7 @@ from helpers.imaging.fitting import TILE_PX, Tile, fit, simulated_tile
 from helpers.imaging.labels import Case
 from helpers.imaging.masks import LIFTED
 from helpers.imaging.normalization import stretch
+from helpers.imaging.pipeline import darker_than_surroundings
 from helpers.imaging.segmentation import resize, zoom_on
 from helpers.imaging.unet import load_unet, save_unet
 from helpers.imaging.writing import replacing
@@ -49,6 +50,8 @@ def hold_back(cases: Iterable[Case], share: float = 0.25, seed: int = 0) -> set[
 def working_view(case: Case) -> tuple[np.ndarray, np.ndarray]:
     """The scan and its labels around the joints, a little larger than the pipeline looks at them."""
     image, labels = stretch(case.scan.pixels), case.truth.to_labels()
+    if not darker_than_surroundings(image, case.truth) and darker_than_surroundings(1 - image, case.truth):
+        image = 1 - image  # a negative, which the pipeline turns round before the network sees it
     scale = TILE_PX / max(image.shape)
     if case.truth.chip.any():
         zoom = zoom_on(case.truth.chip, image.shape)

@@ -89,6 +89,7 @@ class Engine:
     def __init__(self, adapter: Path | None = ADAPTER) -> None:
         self.network = Network(adapter)
         size = self.network.model.lm_head.out_features
+        self.network.pack()
         self.vocabulary = llguidance.LLTokenizer(self.network.tokenizer.to_str(), size, self.network.end_token)
         self.allowed = llguidance.numpy.allocate_token_bitmask(1, size)
         self.busy = Lock()
@@ -108,7 +109,7 @@ class Engine:
         """Run `tokens` after the cached ones. Returns the logits after each of the last `wanted`."""
         model = self.network.model
         embedded = self.network.embed(torch.tensor([tokens], device=self.network.device), features)
-        hidden = model.model.text_model(inputs_embeds=embedded, past_key_values=self.cache, use_cache=True)
+        hidden = model.model.text_model(inputs_embeds=embedded, cache=self.cache, use_cache=True)
         self.cached += tokens
         return np.asarray(model.lm_head(hidden.last_hidden_state[0, -wanted:]).float().cpu().numpy())
 

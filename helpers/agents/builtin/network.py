@@ -1,5 +1,6 @@
 """SmolVLM with a LoRA adapter: loading it, and turning text and pictures into its inputs."""
 
+import platform
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,20 @@ from transformers.utils import logging
 from helpers.agents.builtin.files import base_model_folder
 from helpers.agents.builtin.prompt import END, IMAGE, IMAGE_PX, Piece
 from helpers.imaging.unet import fast_dtype, pick_device
+
+
+class PackedLinear(torch.nn.Module):
+    """A linear layer with its weights laid out once for oneDNN, which otherwise does that on every call.
+
+    It halves the time per token. The two operators are the ones that torch.compile itself uses.
+    """
+
+    def __init__(self, layer: torch.nn.Linear) -> None:
+        super().__init__()
+        self.packed, self.bias = torch.ops.mkldnn._reorder_linear_weight(layer.weight, 8), layer.bias
+
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.ops.mkldnn._linear_pointwise(x, self.packed, self.bias, "none", [], "")
 
 
 class Network:
@@ -40,6 +55,13 @@ class Network:
             if name.endswith(".lora_A.weight"):
                 weights = self.model.get_parameter(name.replace(".lora_A", ""))
                 weights += (adapter[name.replace("lora_A", "lora_B")].float() @ a.float()).to(self.device)
+
+    def pack(self) -> None:
+        """Speed up inference on an x86 CPU. The model cannot be trained afterwards."""
+        if self.device.type != "cpu" or platform.machine().lower() not in ("x86_64", "amd64"):
+            return
+        for name in [name for name, layer in self.model.named_modules() if isinstance(layer, torch.nn.Linear)]:
+            self.model.set_submodule(name, PackedLinear(self.model.get_submodule(name)))
 
     def tokenize(self, piece: Piece) -> list[int]:
         # Despite its name, this setting makes a user's "<image>" ordinary text.
