@@ -19,7 +19,7 @@ from helpers.imaging.unet import load_unet
 
 TRUTH = np.zeros((40, 50), np.uint8)
 TRUTH[5:31, 10:41], TRUTH[10:16, 20:31] = 1, 2
-CHIP, VOID = [[10, 5], [40, 5], [40, 30], [10, 30]], [[20, 10], [30, 10], [30, 15], [20, 15]]
+CHIP, VOID = [[10, 5], [41, 5], [41, 31], [10, 31]], [[20, 10], [31, 10], [31, 16], [20, 16]]
 
 
 @pytest.fixture
@@ -65,14 +65,14 @@ def test_labelme_with_the_chip_drawn_last_and_backwards(folder, chip_name):
 
 def test_a_labelme_circle_is_a_centre_and_a_rim_point(folder):
     labelme(folder, {"label": "chip", "shape_type": "circle", "points": [[25, 20], [31, 28]]})
-    assert labels_of(folder).sum() == pytest.approx(np.pi * 10.5**2, rel=0.05)
+    assert labels_of(folder).sum() == pytest.approx(np.pi * 10**2, rel=0.02)
 
 
 @pytest.mark.parametrize("names", ["names: [void, pad]", "names:\n  0: void\n  1: pad"])
 def test_yolo(folder, names):
     save_as_windows_does(folder / "data.yaml", names)
     lines = [
-        f"{n} " + " ".join(map(str, ((np.array(shape) + 0.25) / (50, 40)).ravel()))
+        f"{n} " + " ".join(map(str, (np.array(shape) / (50, 40)).ravel()))
         for n, shape in enumerate((VOID, CHIP))
     ]
     save_as_windows_does(folder / "labels/A.txt", "\n".join(lines) + "\n\n")

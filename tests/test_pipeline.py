@@ -122,6 +122,11 @@ def test_lifted_chips_are_found_and_never_ok():
     assert "OK" not in [result.verdict.status for result in results]
 
 
+def test_joints_with_no_voids_can_pass():
+    scans = [simulate_scan([42, n], 320, ("qfn", "die_attach")[n % 2], voiding=0, lifted=False) for n in range(10)]
+    assert [inspect(scan.image).verdict.status for scan in scans].count("OK") >= 7
+
+
 def test_regions_choose_what_is_measured():
     both, left = np.hstack([GOOD, cv2.resize(BAD, GOOD.shape)]), Region(x=0, y=0, width=len(GOOD), height=len(GOOD))
     assert inspect.swap(recipe=Recipe(keep=(left,)))(both).verdict.status == "OK"

@@ -41,6 +41,17 @@ def drawn_case(pad: np.ndarray, void: np.ndarray, void_depth: float) -> Case:
     return Case("drawn", Scan(image), Masks(pad > 0.5, void > 0.5, np.zeros_like(pad, bool)))
 
 
+def faded(case: Case) -> Case:
+    """The same scan with its voids at a fraction of their contrast, and their edges gone soft."""
+    pixels = case.scan.pixels.astype(np.float32)
+    solder, void = case.truth.chip & ~case.truth.void, case.truth.void.astype(np.float32)
+    contrast = np.median(pixels[case.truth.void]) - np.median(pixels[solder])
+    rng = np.random.default_rng(0)
+    level = np.median(pixels[solder]) + 0.25 * contrast * cv2.GaussianBlur(void, (0, 0), 6)
+    pixels = np.where(case.truth.chip, level + rng.normal(0, 0.08 * contrast, void.shape), pixels)
+    return Case(case.id, Scan(pixels.astype(np.uint16)), case.truth)
+
+
 def five_failures() -> dict[str, Failure]:
     canvas = Canvas(SIZE, np.eye(2) * SIZE / 2, np.full(2, SIZE / 2))
     pad = canvas.fill([box(0, 0, 0.75, 0.75, 0.1)])
@@ -49,7 +60,7 @@ def five_failures() -> dict[str, Failure]:
     in_frame = canvas.fill([disc(-0.65, -0.2, 0.06), disc(0.1, 0.65, 0.07), disc(0.65, 0.3, 0.05)])
     runs = {
         "A": (seeded("brightness_threshold", "skipped_containment"), drawn_case(pad, faint, 0.3)),
-        "B": (Pipeline(), drawn_case(pad, cv2.GaussianBlur(faint, (0, 0), 7), 0.035)),
+        "B": (Pipeline(), faded(plain_case(3, "qfn", 0.25))),
         "C": (Pipeline(), drawn_case(frame, in_frame, 0.4)),
         "D": (seeded("tight_clip"), plain_case(1, "bga", 0.3)),
         "E": (seeded("loose_gate"), with_artefact(plain_case(1, "qfn", 0.35), "motion_blur")),

@@ -6,7 +6,9 @@ import numpy as np
 
 from helpers.imaging.postprocessing import Prediction
 
-GATE = 0.3
+# Chosen on simulated scans, to hold back most failed results and about one good one in six.
+GATE = 0.38
+SLIGHT_BITS = 0.2  # a chance of 3%: summed over a whole clean pad, less than that would swamp every real doubt
 SAMPLED_PIXELS = 150_000
 
 
@@ -27,7 +29,7 @@ def entropy(probability: np.ndarray) -> np.ndarray:
 def estimate_confidence(prediction: Prediction, gate: float = GATE) -> Confidence:
     """The entropy of the mean MC-dropout probabilities, as a share of the area that they mark.
 
-    The chip and the voids are scored apart, and the more doubtful one counts.
+    The three masks are scored apart, and the most doubtful one counts.
     """
     found = prediction.chip > 0.1
     rows, columns = np.flatnonzero(found.any(axis=1)), np.flatnonzero(found.any(axis=0))
@@ -35,9 +37,13 @@ def estimate_confidence(prediction: Prediction, gate: float = GATE) -> Confidenc
         return Confidence(1.0, trusted=False)
     step = max(1, round(np.sqrt(len(rows) * len(columns) / SAMPLED_PIXELS)))
     window = np.s_[rows[0] : rows[-1] + 1 : step, columns[0] : columns[-1] + 1 : step]
-    chip, void = prediction.chip[window], prediction.void[window]
-    chip_doubt, void_doubt = entropy(chip).sum(), (entropy(void) * chip).sum()
-    # Without the last term, a faint speck would make a clean joint the most doubtful of all.
-    shares = chip_doubt / (chip_doubt + chip.sum()), void_doubt / (void_doubt + void.sum() + 0.02 * chip.sum())
-    uncertainty = round(float(max(shares)), 3)
+    chip, void, lifted = prediction.chip[window], prediction.void[window], prediction.lifted[window]
+
+    def share(doubt: np.ndarray, marked: np.ndarray, floor: float) -> float:
+        doubt = doubt[doubt > SLIGHT_BITS]
+        # Without the floor, a faint speck would make a clean joint the most doubtful of all.
+        return float(doubt.sum() / (doubt.sum() + marked.sum() + floor * chip.sum()))
+
+    shares = share(entropy(chip), chip, 0), share(entropy(void) * chip, void, 0.008), share(entropy(lifted), lifted, 0.5)
+    uncertainty = round(max(shares), 3)
     return Confidence(uncertainty, trusted=uncertainty <= gate)

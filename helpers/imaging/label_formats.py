@@ -49,9 +49,15 @@ def combine(shapes: Iterable[tuple[str, np.ndarray]], shape: Shape) -> Masks:
 
 
 def draw(shape: Shape, kind: str, points: Any) -> np.ndarray:
-    picture = Image.new("1", (shape[1], shape[0]))
-    getattr(ImageDraw.Draw(picture), kind)(np.ravel(points).tolist(), fill=1)
-    return np.asarray(picture)
+    """The pixels that are mostly inside a shape. Drawn at their own size, small voids would gain a rim."""
+    points, pixels = np.reshape(points, (-1, 2)), np.zeros(shape, bool)
+    (left, top), (right, bottom) = np.clip([points.min(axis=0), points.max(axis=0) + 1], 0, shape[::-1]).astype(int)
+    if right > left and bottom > top:
+        fine = int(np.clip(2000 / max(right - left, bottom - top), 1, 16))
+        picture = Image.new("L", (fine * (right - left), fine * (bottom - top)))
+        getattr(ImageDraw.Draw(picture), kind)(((points - (left, top)) * fine).ravel().tolist(), fill=255)
+        pixels[top:bottom, left:right] = np.asarray(picture.reduce(fine)) > 127
+    return pixels
 
 
 def check_shape(labelled: Shape, shape: Shape) -> None:

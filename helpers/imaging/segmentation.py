@@ -15,7 +15,8 @@ from helpers.imaging.postprocessing import MIN_JOINT_SHARE, Prediction, drop_sma
 from helpers.imaging.unet import STRIDE_PX, fast_dtype, load_unet, pick_device
 
 SCOUT_PX = 320
-SMALLEST_SCOUTED_PX = 20  # area of a joint that a scouting pass can be trusted to see
+SMALLEST_SCOUTED_PX = 20  # areas of a joint in a scouting pass
+CLEARLY_SCOUTED_PX = 100
 JOINT_PX = 200  # the width at which a pad is measured
 SMALLEST_JOINT_PX = 40  # the least width at which a ball is measured
 VIEW_PX = 384
@@ -108,16 +109,21 @@ class Segmenter:
 
     def scout(self, image: np.ndarray) -> tuple[Zoom, bool] | None:
         """Look ever closer until joints show. Returns where they are, and whether the scan is a negative."""
-        scale = SCOUT_PX / max(image.shape)
+        scale, found = SCOUT_PX / max(image.shape), None
         while True:
             view = view_of(image, scale)
             chips = [self.predict(polarity)[0] for polarity in (view, 1 - view)]
             sure_px = [drop_small(chip > 0.8, SMALLEST_SCOUTED_PX).sum() for chip in chips]
+            crisp = [sure / max(1, (chip > 0.2).sum()) for sure, chip in zip(sure_px, chips, strict=True)]
             if max(sure_px):
-                inverted = bool(sure_px[1] > sure_px[0])
-                return zoom_on(chips[inverted] > 0.5, image.shape), inverted
+                # In a negative, a grid of balls looks like a pad full of voids. So it has to win clearly.
+                inverted = bool(sure_px[1] > sure_px[0] * (1 if crisp[1] > crisp[0] + 0.2 else 8))
+                found = zoom_on(chips[inverted] > 0.5, image.shape), inverted
+                # Where joints are mere dots, some may have been missed, so look closer.
+                if typical_area(region_areas(chips[inverted] > 0.5)) >= CLEARLY_SCOUTED_PX:
+                    return found
             if scale >= 0.5:
-                return None
+                return found
             scale = min(3 * scale, 0.5)
 
     def __call__(self, image: np.ndarray) -> Prediction:

@@ -87,6 +87,8 @@ def void_layer(
     """
     half_short = float(min(size.min() for _, size in pads))
     merged = canvas.blank()
+    if share == 0:
+        return merged, merged
     if rng.random() < (0.75 if share > 0.33 else 0.2) and share > 0.06 and (pad > 0.5).any():
         merged, share = lakes(rng, canvas, pad, share, half_short), rng.uniform(0.01, 0.2)
     on_vias = share > 0.05 and not merged.any() and rng.random() < 0.15
