@@ -169,4 +169,5 @@ def test_with_out_the_root_is_not_written_and_outputs_can_be_read(lab):
 
 def test_a_clipped_copy_is_measured_through_its_original(lab):
     assert inspect_xray(normalize_xray("scan_0451.tif", 60, 99)) == inspect_xray("scan_0451.tif")
+    assert check_void_ratio("xraylab_out/scan_0451_normalized.png") == inspect_xray("scan_0451.tif")
     assert "UNMEASURABLE" in inspect_xray("xraylab_out/scan_0451_mask.png")

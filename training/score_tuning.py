@@ -6,7 +6,7 @@ from pathlib import Path
 
 import typer
 
-from helpers.evals.cases import simulated_cases
+from helpers.evals.cases import pad_cases
 from helpers.evals.grading import run_case
 from helpers.imaging.labels import Case, check_folder
 from helpers.imaging.pipeline import Pipeline
@@ -28,7 +28,7 @@ def compare(title: str, training: list[Case], held_back: list[Case]) -> None:
 
 
 def main(real_xrays: Path | None = None) -> None:
-    hard = simulated_cases(60, seed=700, artefact="mesh")
+    hard = pad_cases(60, seed=700, carrier=True)
     compare("A simulated machine with a perforated carrier", hard[:20], hard[20:])
     if real_xrays:
         cases = list(check_folder(real_xrays))

@@ -97,7 +97,11 @@ class Toolbox:
         """
         recipe = self.pipeline.recipe.with_limit(threshold)
         try:
-            measurement = measure(read_masks(self.workspace.find(mask_path)))
+            path = self.workspace.find(mask_path)
+            if "Source" in our_marks(path):  # "normalize it and check its void ratio" can only mean the scan's
+                found = self.pipeline.swap(recipe=recipe)(self.original(mask_path))
+                return VoidReport.of(found.verdict, found.measurement, threshold)
+            measurement = measure(read_masks(path))
         except UnreadableError as error:
             return unmeasurable(error, threshold)
         return VoidReport.of(decide(measurement, recipe), measurement, threshold)

@@ -62,8 +62,8 @@ def five_failures() -> dict[str, Failure]:
         "A": (seeded("brightness_threshold", "skipped_containment"), drawn_case(pad, faint, 0.3)),
         "B": (Pipeline(), faded(plain_case(3, "qfn", 0.25))),
         "C": (Pipeline(), drawn_case(frame, in_frame, 0.4)),
-        "D": (seeded("tight_clip"), plain_case(1, "bga", 0.3)),
-        "E": (seeded("loose_gate"), with_artefact(plain_case(1, "qfn", 0.35), "motion_blur")),
+        "D": (seeded("tight_clip"), plain_case(11, "bga", 0.5)),
+        "E": (seeded("loose_gate"), with_artefact(plain_case(4, "qfn", 0.2), "motion_blur")),
     }
     return {name: Failure(name, pipeline, case, pipeline(case.scan)) for name, (pipeline, case) in runs.items()}
 

@@ -42,7 +42,7 @@ def show(pictures: Mapping[str, np.ndarray], columns: int = 4, scale: str | None
 
 def show_inspection(result: Inspection) -> None:
     show(
-        {"Scan": result.normalized, "Voids in red, chip outline in blue": draw_overlay(result.normalized, result.masks)}
+        {"Scan, normalized": result.normalized, "Voids in red, chip outline in blue": draw_overlay(result.normalized, result.masks)}
     )
     print(f"{result.verdict.status}: {result.verdict.reason}")
 
@@ -85,6 +85,7 @@ def bars(values: "pd.Series | pd.DataFrame", title: str, xlabel: str) -> None:
     if frame.shape[1] > 1:
         axes.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=bool((frame % 1 == 0).all(axis=None))))
+    axes.margins(x=0.1)
     axes.invert_yaxis()
     plt.show()
 

@@ -62,3 +62,14 @@ def simulated_cases(
         )
         cases.append(with_artefact(case, name) if name else case)
     return cases
+
+
+def pad_cases(count: int, seed: int, carrier: bool) -> list[Case]:
+    """QFN pads with plenty of voids. With `carrier`, a machine that the shipped U-Net finds hard.
+
+    Its parts ride on a perforated tray, whose one coarse pattern passes for voids.
+    """
+    wave = np.sin(np.arange(320) * 2 * np.pi / 22)
+    tray = 1 + 0.3 * np.tanh(3 * np.outer(wave, wave)) if carrier else 1
+    scans = [simulate_scan([seed, number], 320, "qfn", voiding=0.3, lifted=False) for number in range(count)]
+    return [Case(f"sim{seed}_{n:03}", Scan((0.8 * s.image * tray).astype(np.uint16)), s.masks) for n, s in enumerate(scans)]

@@ -77,6 +77,12 @@ def greedy_filter(prediction: Prediction) -> Masks:
     return replace(masks, void=drop_small(masks.void, 0.02 * masks.chip.sum()))
 
 
+def backwards_filter(prediction: Prediction) -> Masks:
+    """A < that should be a >: the specks stay, and the real voids go."""
+    masks = postprocess(prediction)
+    return replace(masks, void=masks.void & ~drop_small(masks.void, 0.002 * masks.chip.sum()))
+
+
 def merged_voids(prediction: Prediction) -> Masks:
     """A dilation that was meant to close pinholes, with no erosion after it."""
     masks, width = postprocess(prediction), 1 + 2 * max(1, max(prediction.chip.shape) // 90)
@@ -101,7 +107,7 @@ def chip_only_entropy(prediction: Prediction) -> Confidence:
 FAULTS: dict[str, tuple[Callable[[Any], Any], ...]] = {
     "normalization": (tight_clip, wrapped_to_8_bits, heavy_denoising),
     "segmentation_model": (weak_weights, brightness_threshold, thumbnail_model),
-    "postprocessing": (skipped_containment, strict_threshold, greedy_filter, merged_voids),
+    "postprocessing": (skipped_containment, strict_threshold, greedy_filter, backwards_filter, merged_voids),
     "confidence_estimation": (loose_gate, whole_frame_entropy, chip_only_entropy),
 }
 COMPONENT_OF = {fault.__name__: component for component, faults in FAULTS.items() for fault in faults}
