@@ -10,6 +10,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from contextlib import chdir, redirect_stdout
+from functools import partial
 from io import StringIO
 from pathlib import Path
 
@@ -58,7 +59,7 @@ def inspection_seconds(segmenter: Segmenter, paths: list[Path], out: Path) -> fl
     """Hashing, reading, all four stages, and writing the mask, overlay, thumbnail and record."""
     inspector = Inspector(Pipeline(segmentation_model=segmenter), Ledger(out), "benchmark")
     inspector.ledger.folder.mkdir(parents=True, exist_ok=True)
-    return seconds(lambda: [inspector.inspect(path, Path(path.name)) for path in paths], 2) / len(paths)
+    return statistics.mean(seconds(partial(inspector.inspect, path, Path(path.name)), 2) for path in paths)
 
 
 @torch.inference_mode()

@@ -69,7 +69,7 @@ def tool_marks(client: Any, case: Json, row: str) -> Marks:
         opening(case, case["request"]),
         [{"type": "function", "function": TOOLS[name]} for name in case["tools"]],
     )
-    mistakes, answer = [], ""
+    mistakes, answer = list[object](), ""
     for number, wanted in enumerate([*case["calls"], None]):
         response = client.chat.completions.create(MODEL, messages, tools=tools).choices[0]
         yield PARSES, response.finish_reason != "length", response.message.content

@@ -54,10 +54,10 @@ def faded(case: Case) -> Case:
 
 def five_failures() -> dict[str, Failure]:
     canvas = Canvas(SIZE, np.eye(2) * SIZE / 2, np.full(2, SIZE / 2))
-    pad = canvas.fill([box(0, 0, 0.75, 0.75, 0.1)])
-    faint = canvas.fill([disc(-0.3, -0.3, 0.25), disc(0.35, 0.1, 0.2), disc(-0.2, 0.4, 0.17)])
-    frame = pad - canvas.fill([box(0, 0, 0.55, 0.55, 0.3)])  # the seal of a lid
-    in_frame = canvas.fill([disc(-0.65, -0.2, 0.06), disc(0.1, 0.65, 0.07), disc(0.65, 0.3, 0.05)])
+    pad = canvas.fill([box((0, 0), (0.75, 0.75), 0.1)])
+    faint = canvas.fill([disc((-0.3, -0.3), 0.25), disc((0.35, 0.1), 0.2), disc((-0.2, 0.4), 0.17)])
+    frame = pad - canvas.fill([box((0, 0), (0.55, 0.55), 0.3)])  # the seal of a lid
+    in_frame = canvas.fill([disc((-0.65, -0.2), 0.06), disc((0.1, 0.65), 0.07), disc((0.65, 0.3), 0.05)])
     runs = {
         "A": (seeded("brightness_threshold", "skipped_containment"), drawn_case(pad, faint, 0.3)),
         "B": (Pipeline(), faded(plain_case(3, "qfn", 0.25))),

@@ -42,7 +42,10 @@ def show(pictures: Mapping[str, np.ndarray], columns: int = 4, scale: str | None
 
 def show_inspection(result: Inspection) -> None:
     show(
-        {"Scan, normalized": result.normalized, "Voids in red, chip outline in blue": draw_overlay(result.normalized, result.masks)}
+        {
+            "Scan, normalized": result.normalized,
+            "Voids in red, chip outline in blue": draw_overlay(result.normalized, result.masks),
+        }
     )
     print(f"{result.verdict.status}: {result.verdict.reason}")
 

@@ -74,7 +74,7 @@ def grade(case: Case, result: Inspection, recipe: Recipe) -> Grade:
         bad_part=decide(true_measurement, recipe).status is Status.FLAGGED or bool(truth.lifted.any()),
         chip_iou=iou(masks.chip, truth.chip),
         void_iou=iou(masks.void, truth.void),
-        void_ratio=float(marked_px / max(1, np.count_nonzero(masks.chip))),
+        void_ratio=int(marked_px) / max(1, int(np.count_nonzero(masks.chip))),
         true_void_ratio=true_measurement.void_ratio or 0.0,
         void_found=float(shared_px / true_px) if true_px else 1.0,
         void_invented=float(1 - shared_px / marked_px) if marked_px else 0.0,

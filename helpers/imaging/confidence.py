@@ -44,6 +44,10 @@ def estimate_confidence(prediction: Prediction, gate: float = GATE) -> Confidenc
         # Without the floor, a faint speck would make a clean joint the most doubtful of all.
         return float(doubt.sum() / (doubt.sum() + marked.sum() + floor * chip.sum()))
 
-    shares = share(entropy(chip), chip, 0), share(entropy(void) * chip, void, 0.008), share(entropy(lifted), lifted, 0.5)
+    shares = (
+        share(entropy(chip), chip, 0),
+        share(entropy(void) * chip, void, 0.008),
+        share(entropy(lifted), lifted, 0.5),
+    )
     uncertainty = round(max(shares), 3)
     return Confidence(uncertainty, trusted=uncertainty <= gate)

@@ -43,7 +43,16 @@ def simulated_tile(seed: tuple[int, int]) -> Tile:
     voiding = [None, 0.0, 0.002][rng.choice(3, p=[0.86, 0.09, 0.05])]
     lifted = rng.random() < 0.14
     # The first look at a large board sees balls that are far too small to measure, and must still find them.
-    scan = simulate_scan([*seed, 2], TILE_PX, kind, voiding=voiding, lifted=lifted, exported=rng.random() < 0.75, zoom=zoom, smallest_ball_px=3)
+    scan = simulate_scan(
+        [*seed, 2],
+        TILE_PX,
+        kind,
+        voiding=voiding,
+        lifted=lifted,
+        exported=rng.random() < 0.75,
+        zoom=zoom,
+        smallest_ball_px=3,
+    )
     return Tile(stretch(scan.image).astype(np.float16), scan.masks.to_labels())
 
 

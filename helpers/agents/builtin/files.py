@@ -26,4 +26,4 @@ def base_model_folder() -> Path:
                     "The built-in model could not be downloaded. "
                     "Check that huggingface.co is reachable and 1 GB of disk is free, then try again."
                 ) from error
-    return Path(path).parent
+    return Path(str(path)).parent

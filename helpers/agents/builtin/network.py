@@ -44,8 +44,7 @@ class Network:
         self.model: Any = Idefics3ForConditionalGeneration.from_pretrained(folder, dtype=self.dtype)
         self.model.requires_grad_(False).to(self.device)
         self.tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
-        self.end_token: int = self.tokenizer.token_to_id(END)
-        self.image_token: int = self.tokenizer.token_to_id(IMAGE)
+        self.end_token, self.image_token = self.tokenize(Piece(END + IMAGE, markup=True))
         if adapter:
             self.fold_in(load_file(adapter))
 
@@ -71,7 +70,7 @@ class Network:
     def see(self, pictures: list[Image.Image]) -> Tensor:
         """The vision encoder's features, of shape (pictures, patches, 768)."""
         squares = [p.convert("RGB").resize((IMAGE_PX, IMAGE_PX), Image.Resampling.LANCZOS) for p in pictures]
-        pixels = torch.from_numpy(np.stack(squares)).permute(0, 3, 1, 2) / 127.5 - 1
+        pixels = torch.from_numpy(np.array(squares)).permute(0, 3, 1, 2) / 127.5 - 1
         features: Tensor = self.model.model.vision_model(pixels.to(self.device, self.dtype)).last_hidden_state
         return features
 

@@ -9,7 +9,9 @@ def copper(rng: np.random.Generator, canvas: Canvas) -> np.ndarray:
     """Planes, cut-outs and traces."""
     total = canvas.blank()
     for _ in range(rng.integers(0, 5)):
-        plane = box(*rng.uniform(-1.2, 1.2, 2), log_uniform(rng, 0.04, 1.3), rng.uniform(0.1, 1.3), rng.uniform(0, 0.3))
+        plane = box(
+            rng.uniform(-1.2, 1.2, 2), (log_uniform(rng, 0.04, 1.3), rng.uniform(0.1, 1.3)), rng.uniform(0, 0.3)
+        )
         total += rng.uniform(-0.1, 0.14) * canvas.fill([turn(plane, rng.integers(2) * np.pi / 2)])
     if rng.random() < 0.4:
         headings = np.cumsum(rng.integers(-1, 2, (rng.integers(2, 16), 4)), axis=1) + 2 * rng.integers(4)
@@ -21,7 +23,7 @@ def copper(rng: np.random.Generator, canvas: Canvas) -> np.ndarray:
 
 def vias(rng: np.random.Generator, canvas: Canvas, centres: np.ndarray, radius: float) -> np.ndarray:
     """Plated holes: a dark ring when open, a dark disc when filled."""
-    circles = [disc(x, y, radius) for x, y in centres]
+    circles = [disc(centre, radius) for centre in centres]
     if rng.random() < 0.4:
         return rng.uniform(0.08, 0.9) * canvas.fill(circles)
     barrel = canvas.stroke(circles, radius * rng.uniform(0.15, 0.5), closed=True)
@@ -39,7 +41,7 @@ def package_insides(rng: np.random.Generator, canvas: Canvas, half_size: np.ndar
     for _ in range(rng.integers(1, 7)):
         centre = rng.uniform(-0.7, 0.7, 2) * half_size
         half_width, half_height = log_uniform(rng, 0.04, 0.9), log_uniform(rng, 0.04, 0.9)
-        slab = canvas.fill([box(*centre, half_width, half_height, rng.uniform(0, 0.2))])
+        slab = canvas.fill([box(centre, (half_width, half_height), rng.uniform(0, 0.2))])
         if rng.random() < 0.3:  # sintered or filled material has a grain
             grain = rng.standard_normal(slab.shape, dtype=np.float32)
             slab = slab * (1 + rng.uniform(0.2, 0.9) * blur(grain, rng.uniform(0.4, 1.0) * canvas.size / 256))
@@ -48,16 +50,17 @@ def package_insides(rng: np.random.Generator, canvas: Canvas, half_size: np.ndar
             total += contrast * rng.uniform(-0.55, 0.9) * slab
     for _ in range(rng.choice(3, p=[0.5, 0.3, 0.2])):
         radius = log_uniform(rng, 0.02, 0.14)
-        centres = grid(rng.uniform(-0.6, 0.6, 2) * half_size, *rng.integers(1, 6, 2), radius * rng.uniform(2.4, 4))
+        middle, (columns, rows) = rng.uniform(-0.6, 0.6, 2) * half_size, rng.integers(1, 6, 2)
+        centres = grid(middle, columns, rows, radius * rng.uniform(2.4, 4))
         centres = centres[(np.abs(centres) < half_size).all(axis=1)]
-        total += contrast * log_uniform(rng, 0.2, 2.5) * canvas.fill(disc(x, y, radius) for x, y in centres)
+        total += contrast * log_uniform(rng, 0.2, 2.5) * canvas.fill(disc(centre, radius) for centre in centres)
     return total
 
 
 def die_and_wires(rng: np.random.Generator, canvas: Canvas, half_size: np.ndarray) -> np.ndarray:
     """Silicon is almost invisible. What shows is the glue fillet around it, and gold bond wires."""
     half_die = half_size * rng.uniform(0.3, 0.92)
-    outline = box(0, 0, *half_die)
+    outline = box((0, 0), half_die)
     die = canvas.fill([outline])
     fillet = blur(canvas.stroke([outline], rng.uniform(0.01, 0.08), closed=True), 0.012 * canvas.px_per_unit)
     total = rng.uniform(0, 0.06) * die + rng.uniform(0, 0.25) * fillet * (1 - die * rng.integers(2))
@@ -66,7 +69,7 @@ def die_and_wires(rng: np.random.Generator, canvas: Canvas, half_size: np.ndarra
         edge = np.concatenate([turn(np.stack([along, np.ones_like(along)], 1), k * np.pi / 2) for k in range(4)])
         edge = edge[rng.random(len(edge)) < rng.uniform(0.3, 1)]
         wires = [np.stack([p * half_die * 0.9, p * (half_size + 0.12) + rng.normal(0, 0.01, 2)]) for p in edge]
-        bonds = canvas.fill(disc(*wire[0], 0.008) for wire in wires)
+        bonds = canvas.fill(disc(wire[0], 0.008) for wire in wires)
         total += rng.uniform(0.08, 0.45) * (canvas.stroke(wires, rng.uniform(0.003, 0.012)) + bonds)
     return total
 
@@ -82,10 +85,10 @@ def leads(rng: np.random.Generator, canvas: Canvas, half_size: np.ndarray, solde
         count = int(2 * span / pitch)
         for x in (np.arange(count) - (count - 1) / 2) * pitch:
             y, angle = reach + clearance + length, side * np.pi / 2
-            lands.append(turn(box(x, y, width, length, rounding), angle))
-            heels.append(turn(box(x, y + 0.4 * length, width, 0.55 * length, 1), angle))
+            lands.append(turn(box((x, y), (width, length), rounding), angle))
+            heels.append(turn(box((x, y + 0.4 * length), (width, 0.55 * length), 1), angle))
             fingers.append(turn(np.array([(x, y), (x, y - length), (x * fan, reach + 0.45 * clearance)]), angle))
-            pores.append(turn(disc(x, y + rng.uniform(-0.7, 0.7) * length, width * rng.uniform(0, 0.55)), angle))
+            pores.append(turn(disc((x, y + rng.uniform(-0.7, 0.7) * length), width * rng.uniform(0, 0.55)), angle))
     tie_bars = [np.array([half_size, half_size + 0.4]) * corner for corner in ((1, 1), (1, -1), (-1, 1), (-1, -1))]
     frame = canvas.stroke(fingers, 1.5 * width) + canvas.stroke(tie_bars, rng.uniform(0.02, 0.07))
     joints = rng.uniform(0.6, 1.5) * canvas.fill(lands) + rng.uniform(0, 1) * blur(canvas.fill(heels), 1)
@@ -99,12 +102,12 @@ def legs(rng: np.random.Generator, canvas: Canvas, half_size: np.ndarray, metal:
     shapes = []
     for x in (np.arange(count) - (count - 1) / 2) * 2 * width:
         shapes += [
-            box(x, start + 0.12, width * rng.uniform(0.5, 0.85), 0.12, 0.2),
-            box(x, start + 0.6, 0.35 * width, 0.5),
+            box((x, start + 0.12), (width * rng.uniform(0.5, 0.85), 0.12), 0.2),
+            box((x, start + 0.6), (0.35 * width, 0.5)),
         ]
     if rng.random() < 0.5:
-        shapes.append(box(0, half_size[1] + 0.3, 0.3 * width, 0.3))
-    body = box(0, 0.15, half_size[0] * 1.15, half_size[1] + 0.1, 0.1)
+        shapes.append(box((0, half_size[1] + 0.3), (0.3 * width, 0.3)))
+    body = box((0, 0.15), (half_size[0] * 1.15, half_size[1] + 0.1), 0.1)
     return metal * rng.uniform(0.7, 1.4) * canvas.fill(shapes) + rng.uniform(0, 0.12) * canvas.fill([body])
 
 

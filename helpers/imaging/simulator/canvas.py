@@ -24,18 +24,19 @@ def ring(count: int = 32) -> np.ndarray:
     return np.stack([np.cos(angles), np.sin(angles)], axis=1)
 
 
+Pair = tuple[float, float] | np.ndarray
 CIRCLE = ring()
 
 
-def disc(x: float, y: float, radius: float) -> np.ndarray:
-    return CIRCLE * radius + (x, y)
+def disc(centre: Pair, radius: float) -> np.ndarray:
+    return CIRCLE * radius + centre
 
 
-def box(x: float, y: float, half_width: float, half_height: float, rounding: float = 0.0) -> np.ndarray:
+def box(centre: Pair, half_size: Pair, rounding: float = 0.0) -> np.ndarray:
     """A rectangle. `rounding` runs from 0 (sharp corners) to 1 (a stadium)."""
-    radius = rounding * min(half_width, half_height)
+    radius = rounding * min(half_size)
     corners = np.repeat([(1, 1), (-1, 1), (-1, -1), (1, -1)], len(CIRCLE) // 4, axis=0)
-    return corners * (half_width - radius, half_height - radius) + CIRCLE * radius + (x, y)
+    return corners * np.subtract(half_size, radius) + CIRCLE * radius + centre
 
 
 def blur(image: np.ndarray, sigma_px: float) -> np.ndarray:

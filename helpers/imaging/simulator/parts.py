@@ -34,11 +34,11 @@ def pad_coverage(rng: np.random.Generator, canvas: Canvas, pads: Pads) -> np.nda
     cuts = []
     for centre, half in pads:
         if rng.random() < 0.3:
-            cuts.append(turn(box(0, 0, *[half.min() * rng.uniform(0.05, 0.18)] * 2), np.pi / 4) + centre + half)
+            cuts.append(turn(box((0, 0), np.full(2, half.min() * rng.uniform(0.05, 0.18))), np.pi / 4) + centre + half)
         if rng.random() < 0.25:
             x, radius = rng.uniform(-0.7, 0.7) * half[0], half.min() * rng.uniform(0.06, 0.2)
-            cuts += [box(x, side * half[1], radius, radius, rng.uniform(0.4, 1)) + centre for side in (-1, 1)]
-    return canvas.fill(box(*centre, *half, rounding) for centre, half in pads) * (1 - canvas.fill(cuts))
+            cuts += [box((x, side * half[1]), (radius, radius), rng.uniform(0.4, 1)) + centre for side in (-1, 1)]
+    return canvas.fill(box(centre, half, rounding) for centre, half in pads) * (1 - canvas.fill(cuts))
 
 
 def lift(rng: np.random.Generator, canvas: Canvas, pad: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -57,7 +57,7 @@ def flat_joints(rng: np.random.Generator, canvas: Canvas, pads: Pads, share: flo
     solder, metal = log_uniform(rng, 0.16, 1.0), log_uniform(rng, 0.12, 0.9)
     pad = pad_coverage(rng, canvas, pads)
     void, depth = void_layer(rng, canvas, pads, pad, share)
-    thickness = 1 + rng.uniform(0, 0.12) * smooth_noise(rng, canvas.size, rng.integers(2, 6))
+    thickness = 1 + rng.uniform(0, 0.12) * smooth_noise(rng, canvas.size, int(rng.integers(2, 6)))
     dry = canvas.blank()
     if lifted and (pad > 0.5).any():
         dry, thickness = lift(rng, canvas, pad)
@@ -65,7 +65,7 @@ def flat_joints(rng: np.random.Generator, canvas: Canvas, pads: Pads, share: flo
     total = solder * thickness * (pad - depth - dry) + metal * pad
     if rng.random() < 0.5:  # the board's land reaches past the solder
         margin = rng.uniform(0.01, 0.06)
-        total += rng.uniform(0.03, 0.25) * canvas.fill(box(*centre, *half + margin, 0.1) for centre, half in pads)
+        total += rng.uniform(0.03, 0.25) * canvas.fill(box(centre, half + margin, 0.1) for centre, half in pads)
     if rng.random() < 0.4:  # glare, flux or underfill: a shadow that fades away from the pad
         reach_px = log_uniform(rng, 0.02, 0.16) * canvas.px_per_unit
         uneven = np.clip(1 + 0.6 * smooth_noise(rng, canvas.size, 3), 0, None)
@@ -83,7 +83,7 @@ def qfn(rng: np.random.Generator, canvas: Canvas, share: float, lifted: bool) ->
     if rng.random() < 0.75:
         total += board.die_and_wires(rng, canvas, half_size) * min(1.0, solder / 0.4)
     if rng.random() < 0.25:
-        count = rng.integers(2, 6)
+        count = int(rng.integers(2, 6))
         centres = board.grid(np.zeros(2), count, count, 1.8 * half_size.min() / count)
         total += solder * board.vias(rng, canvas, centres, rng.uniform(0.02, 0.05))
     if rng.random() < 0.15:
@@ -104,11 +104,11 @@ def die_attach(rng: np.random.Generator, canvas: Canvas, share: float, lifted: b
         centre = np.where(span == span.min(), rng.uniform(-0.6, 0.6) * half_size, 0)
         total += (
             rng.uniform(0.3, 1.2)
-            * canvas.fill([box(*centre, *span, 0.2)])
+            * canvas.fill([box(centre, span, 0.2)])
             * np.where(part.masks.chip, 0.4, 1).astype(np.float32)
         )
     if rng.random() < 0.3:  # the package's body or substrate, larger than its pads and off centre
-        body = box(*rng.normal(0, 0.08, 2), *half_size + rng.uniform(0.03, 0.3, 2), rng.uniform(0, 0.2))
+        body = box(rng.normal(0, 0.08, 2), half_size + rng.uniform(0.03, 0.3, 2), rng.uniform(0, 0.2))
         total += solder * rng.uniform(0.1, 0.6) * canvas.fill([body])
     if rng.random() < 0.25:
         total += board.die_and_wires(rng, canvas, half_size * 0.7) * min(1.0, solder / 0.4)
@@ -120,7 +120,7 @@ def die_attach(rng: np.random.Generator, canvas: Canvas, share: float, lifted: b
 def dome(rng: np.random.Generator, canvas: Canvas, share: float, lifted: bool) -> Part:
     """Solder reflowed on a bare pad: thick in the middle, and fading to nothing at the pad's edge."""
     half_size = rng.uniform(0.55, 0.88) * np.array([1, rng.uniform(0.45, 1)])
-    pads = split_pads(rng, half_size, rng.integers(1, 3), 1)
+    pads = split_pads(rng, half_size, int(rng.integers(1, 3)), 1)
     pad = pad_coverage(rng, canvas, pads)
     x, y = canvas.coordinates()
     height, power, pointed, outlines = canvas.blank(), rng.uniform(2, 3), rng.uniform(0.8, 2.2), []
@@ -137,7 +137,7 @@ def dome(rng: np.random.Generator, canvas: Canvas, share: float, lifted: bool) -
     for centre, half in pads:  # the copper that the pad is opened on
         shift = np.sign(centre) * 0.5
         land += rng.uniform(0, 0.15) * canvas.fill(
-            [box(*centre + shift, *half + np.abs(shift) + (0, rng.uniform(0, 0.6)))]
+            [box(centre + shift, half + np.abs(shift) + (0, rng.uniform(0, 0.6)))]
         )
     return Part((solder + land).astype(np.float32), Masks(pad > 0.5, void > 0.5, np.zeros_like(pad, bool)))
 
@@ -183,7 +183,7 @@ def bga(rng: np.random.Generator, canvas: Canvas, share: float, lifted: bool) ->
     path = np.maximum(balls - faint * gas, 0.03 * balls) / (2 * radius * scale)
     total = log_uniform(rng, 0.7, 2.6) * np.minimum(path, rng.uniform(0.7, 1.2))  # a collapsed ball is flat on top
     shift = rng.normal(0, 0.08 * radius, 2)
-    total += rng.uniform(0, 0.15) * canvas.fill(disc(*c + shift, radius * 0.8) for c in lands)
+    total += rng.uniform(0, 0.15) * canvas.fill(disc(c + shift, radius * 0.8) for c in lands)
     if rng.random() < 0.45:
         between = (centres + pitch / 2)[rng.random(len(centres)) < rng.uniform(0.3, 1)]
         total += 0.7 * board.vias(rng, canvas, between, radius * rng.uniform(0.2, 0.42))
@@ -193,7 +193,7 @@ def bga(rng: np.random.Generator, canvas: Canvas, share: float, lifted: bool) ->
         )
     if rng.random() < 0.25:  # capacitors on the other side of the board
         ends = [
-            box(*c + (side * 0.5 * pitch, 0), 0.2 * pitch, 0.35 * pitch, 0.3)
+            box(c + (side * 0.5 * pitch, 0), (0.2 * pitch, 0.35 * pitch), 0.3)
             for c in rng.uniform(-1, 1, (2, 2))
             for side in (-1, 1)
         ]

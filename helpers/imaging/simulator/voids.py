@@ -47,7 +47,7 @@ def via_bubbles(rng: np.random.Generator, half_size: np.ndarray) -> list[np.ndar
         centre = (np.array(cell) + 0.5 + rng.normal(0, 0.04, 2)) * pitch - half_size
         radius = float(pitch.min()) * (rng.uniform(0.5, 0.8) if rng.random() < 0.08 else log_uniform(rng, 0.08, 0.42))
         if rng.random() < 0.85 and (np.abs(centre) + radius < half_size).all():
-            squared = turn(box(0, 0, radius, radius * rng.uniform(0.8, 1), rng.uniform(0.3, 1)), rng.normal(0, 0.1))
+            squared = turn(box((0, 0), (radius, radius * rng.uniform(0.8, 1)), rng.uniform(0.3, 1)), rng.normal(0, 0.1))
             outlines.append(centre + (squared if radius > 0.1 else bubble(rng, radius, 0.05)))
             taken.append([*centre, radius])
     return outlines + scatter_bubbles(rng, half_size, 0.005, np.reshape(taken, (-1, 3)))
@@ -56,8 +56,8 @@ def via_bubbles(rng: np.random.Generator, half_size: np.ndarray) -> list[np.ndar
 def lakes(rng: np.random.Generator, canvas: Canvas, pad: np.ndarray, share: float, half_short: float) -> np.ndarray:
     """Coverage of large merged voids with thin walls between them, filling about `share` of the pad."""
     x, y = canvas.coordinates()
-    x = x + half_short * rng.uniform(0.03, 0.14) * smooth_noise(rng, canvas.size, rng.integers(4, 9))
-    y = y + half_short * rng.uniform(0.03, 0.14) * smooth_noise(rng, canvas.size, rng.integers(4, 9))
+    x = x + half_short * rng.uniform(0.03, 0.14) * smooth_noise(rng, canvas.size, int(rng.integers(4, 9)))
+    y = y + half_short * rng.uniform(0.03, 0.14) * smooth_noise(rng, canvas.size, int(rng.integers(4, 9)))
     inside = np.flatnonzero(pad > 0.5)
     seeds = rng.choice(inside, rng.integers(2, 9))
     nearest, second = np.full_like(x, 9), np.full_like(x, 9)
