@@ -10,13 +10,13 @@ import typer
 from peft import LoraConfig, inject_adapter_in_model
 from safetensors.torch import load_file, save_file
 from torch import Tensor
-from torch.nn.functional import pad
+from torch.nn.functional import cross_entropy, pad
 from torch.nn.utils.rnn import pad_sequence
 from tqdm import tqdm
 
 from helpers.agents.builtin.files import ADAPTER
 from helpers.agents.builtin.network import Network
-from helpers.agents.builtin.prompt import render
+from helpers.agents.builtin.prompt import CALL, render
 from training.examples.areas import area_example
 from training.examples.free_talk import free_examples
 from training.examples.overlays import overlay_example
@@ -27,7 +27,8 @@ from training.vision import aim_connector, encode_overlays, fit_probe
 RANK = 16
 LAYERS = r".*(text_model.*_proj|modality_projection\.proj)"
 BATCH_TOKENS = 900
-IGNORED = -100
+# An answer can be worded in many ways, and learning that wording would drown out the choices that matter.
+CALL_WEIGHT, FIRST_TOKEN_WEIGHT, FREE_ANSWER_WEIGHT = 2.0, 3.0, 0.6
 CHECKPOINT = Path("checkpoints/adapter.safetensors")
 
 
@@ -35,16 +36,19 @@ CHECKPOINT = Path("checkpoints/adapter.safetensors")
 class Encoded:
     tokens: Tensor
     targets: Tensor
+    weights: Tensor
     features: Tensor | None
 
 
 def encode(network: Network, example: Example, features: Tensor | None = None) -> Encoded:
-    tokens, targets = [], []
+    tokens, weights = [], []
     for piece in render(example.messages, example.tools, example.reply_schema):
         ids = network.tokenize(piece)
         tokens += ids
-        targets += ids if piece.reply_to_learn else [IGNORED] * len(ids)
-    return Encoded(torch.tensor(tokens[:-2]), torch.tensor(targets[1:-1]), features)
+        weight = CALL_WEIGHT if piece.text.startswith(CALL) else FREE_ANSWER_WEIGHT if example.tools else 1.0
+        first = weight if piece.markup else FIRST_TOKEN_WEIGHT
+        weights += [first, *[weight] * (len(ids) - 1)] if piece.reply_to_learn else [0.0] * len(ids)
+    return Encoded(torch.tensor(tokens[:-2]), torch.tensor(tokens[1:-1]), torch.tensor(weights[1:-1]), features)
 
 
 def make_batches(examples: list[Encoded], rng: Random) -> list[list[Encoded]]:
@@ -58,23 +62,25 @@ def make_batches(examples: list[Encoded], rng: Random) -> list[list[Encoded]]:
 
 
 def batch_loss(network: Network, batch: list[Encoded]) -> Tensor:
-    tokens = pad_sequence([e.tokens for e in batch], batch_first=True).to(network.device)
-    targets = pad_sequence([e.targets for e in batch], batch_first=True, padding_value=IGNORED).to(network.device)
-    spare = (0, -tokens.shape[1] % 8)  # a CPU kernel is built for each new shape, so keep the shapes few
-    tokens, targets = pad(tokens, spare), pad(targets, spare, value=IGNORED)
+    spare = (0, -len(batch[-1].tokens) % 8)  # a CPU kernel is built for each new shape, so keep the shapes few
+    tokens, targets, weights = (
+        pad(pad_sequence([getattr(e, name) for e in batch], batch_first=True), spare).to(network.device)
+        for name in ("tokens", "targets", "weights")
+    )
     seen = [e.features for e in batch if e.features is not None]
     with torch.autocast(network.device.type, torch.bfloat16, enabled=network.dtype == torch.bfloat16):
         embedded = network.embed(tokens, torch.stack(seen).to(network.device) if seen else None)
         hidden = network.model.model.text_model(inputs_embeds=embedded, use_cache=False).last_hidden_state
         # The output layer is a fifth of the work, so it runs on reply tokens only.
-        logits = network.model.lm_head(hidden[targets != IGNORED])
-    return torch.nn.functional.cross_entropy(logits.float(), targets[targets != IGNORED], reduction="sum") / 250
+        logits = network.model.lm_head(hidden[weights > 0])
+    return cross_entropy(logits.float(), targets[weights > 0], reduction="none") @ weights[weights > 0] / 250
 
 
 def main(
     out: Path = ADAPTER,
     tool_examples: int = 3_400,
     area_examples: int = 1_300,
+    chat_examples: int = 226,
     overlay_examples: int = 1_500,
     free_passes: int = 0,
     overlay_scans: int = 700,
@@ -87,8 +93,8 @@ def main(
     """--start-from and --first-step resume from a checkpoint. --compile-layers is faster, and needs a C++ compiler."""
     rng, network = Random(seed), Network(adapter=None)
     torch.manual_seed(seed)
-    overlays, features = encode_overlays(network, overlay_scans)
-    makers = [tool_example] * tool_examples + [area_example] * area_examples + [chat_example] * (tool_examples // 15)
+    overlays, features = encode_overlays(network, overlay_scans, seed)
+    makers = [tool_example] * tool_examples + [area_example] * area_examples + [chat_example] * chat_examples
     examples = [encode(network, make(rng)) for make in makers]
     examples += [encode(network, example) for _ in range(free_passes) for example in free_examples(rng)]
     directions, chances = fit_probe(overlays, features)
@@ -131,7 +137,7 @@ def main(
     for step, batch in enumerate(tqdm(batches[first_step:], "Training", disable=None), first_step + 1):
         loss = batch_loss(network, batch)
         network.model.zero_grad()
-        loss.backward()  # type: ignore[no-untyped-call]
+        loss.backward()
         torch.nn.utils.clip_grad_norm_(adapter.values(), 0.5)
         optimizer.step()
         schedule.step()

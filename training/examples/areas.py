@@ -1,12 +1,17 @@
 """Conversations about whether a chip area, a void area and a component count are physically possible."""
 
 import json
-from dataclasses import dataclass
+import re
+import tomllib
+from dataclasses import astuple, dataclass, replace
+from pathlib import Path
 from random import Random
+from string import Template
 
 from helpers.agents.builtin.prompt import Json
 from training.examples.wording import Example, say, turn, value_of
 
+WRITTEN = tomllib.loads(Path(__file__).with_name("area_prompts.toml").read_text(encoding="utf-8"))
 ROLE = "[You are|You're|Act as|Role:] [a|our] [semiconductor imaging QA reviewer|semiconductor imaging QA reviewer|QA reviewer for X-ray images|careful quality reviewer|solder inspection reviewer]."
 CONTAINMENT = [
     "[A void|Every void|Each void] [lies|sits|is] [inside|within] [the|its] chip, so [the |]void area [cannot|can never|must not] [exceed|be larger than|be bigger than] [the |]chip area[| (containment)|; if it does, blame containment|. Containment enforces this].",
@@ -88,7 +93,7 @@ def random_reading(rng: Random) -> Reading:
     void = round(int(chip * gap if step == "containment" else chip / gap), digits)
     if void == chip or not void:
         return random_reading(rng)
-    most = rng.choice([10, 12, 15, 20, 25, 30, 40, 50, 60, 75, 80, 100, 120, 150, 200, 250, 300, 400, 500, 1000])
+    most = rng.choice([rng.randint(5, 99), 5 * rng.randint(2, 20), 50 * rng.randint(2, 20)])
     spread = rng.choice([rng.uniform(1.05, 1.5), rng.uniform(1.5, 4), rng.uniform(3, 20)])
     count = int(most * spread) + 1 if step == "component_filtering" else max(1, int(most / spread))
     if step == "thresholding":
@@ -211,7 +216,26 @@ def draft_answer(rng: Random, reading: Reading, step: str) -> str:
     )
 
 
-def area_example(rng: Random) -> Example:
+def written_opening(rng: Random) -> tuple[Reading, list[Json]]:
+    """A model-written prompt, with numbers that its rules can decide."""
+    prompt = Template(rng.choice(WRITTEN["prompts"]))
+    counted = "most" in prompt.get_identifiers()
+    while True:
+        reading = random_reading(rng)
+        if not counted:
+            reading = replace(reading, components=None, most_components=None)
+        elif reading.components is None or reading.most_components is None:
+            continue
+        if reading.step != "thresholding" or "hreshold" in prompt.template:
+            break
+    if re.search(r'[",:=] ?\$\{?(chip|void)\}?[,}]', prompt.template):  # a comma there would split the number
+        reading = replace(reading, separator="d")
+    numbers = zip(("chip", "void", "count", "most"), astuple(reading), strict=False)
+    text = prompt.substitute({name: reading.show(number or 0) for name, number in numbers})
+    return reading, [turn("system", say(rng, ROLE))] * (rng.random() < 0.25) + [turn("user", text)]
+
+
+def generated_opening(rng: Random) -> tuple[Reading, list[Json]]:
     reading = random_reading(rng)
     role, rules = say(rng, ROLE) if rng.random() < 0.7 else "", state_rules(rng, reading)
     numbers, question = state_numbers(rng, reading), say(rng, QUESTIONS)
@@ -222,8 +246,12 @@ def area_example(rng: Random) -> Example:
     )
     split = rng.choice([0, 1, 2 if parts[1] == rules else 1])
     system, user = (rng.choice(["\n", "\n\n", " "]).join(filter(None, half)) for half in (parts[:split], parts[split:]))
-    messages = [turn("system", system)] * bool(system) + [turn("user", user)]
-    schema, answer = json_answer(rng, reading) if rng.random() < 0.3 else (None, reading.answer())
+    return reading, [turn("system", system)] * bool(system) + [turn("user", user)]
+
+
+def area_example(rng: Random) -> Example:
+    reading, messages = (written_opening if rng.random() < 0.7 else generated_opening)(rng)
+    schema, answer = json_answer(rng, reading) if rng.random() < 0.5 else (None, reading.answer())
     if rng.random() < 0.3:
         blamed = (
             reading.step
@@ -237,5 +265,8 @@ def area_example(rng: Random) -> Example:
                 f"\n[Another reviewer said|A first reviewer wrote|Draft answer]: {draft} [Do you agree?|Check it.|Is that right?]",
             )
         else:
-            messages += [turn("assistant", draft, weight=0), turn("user", say(rng, FOLLOW_UPS))]
+            messages += [
+                turn("assistant", draft, weight=0),
+                turn("user", say(rng, rng.choice([FOLLOW_UPS, WRITTEN["follow_ups"]]))),
+            ]
     return Example([*messages, turn("assistant", answer)], reply_schema=schema)

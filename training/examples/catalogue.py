@@ -206,9 +206,7 @@ def state_fact(key: str, value: object) -> str:
 def verdict_result(rng: Random, limit: float) -> Result:
     ratio = round(rng.uniform(0, limit) if rng.random() < 0.5 else rng.uniform(limit, min(0.95, limit + 0.4)), 3)
     status = "FLAGGED" if ratio > limit else "OK"
-    status = rng.choices([status, "REVIEW", "FLAGGED", "UNMEASURABLE"], [0.8, 0.11 * (ratio < limit) * 2, 0.04, 0.05])[
-        0
-    ]
+    status = rng.choices([status, "REVIEW", "FLAGGED", "UNMEASURABLE"], [0.8, 0.22 * (ratio < limit), 0.04, 0.08])[0]
     shown = "none" if status == "UNMEASURABLE" else f"{ratio:.3f}"
     chip_px, joints = rng.randrange(900, 200_000), rng.choice([1, 1, 1, 4, 16, 25])
     worst = f"{ratio if status != 'FLAGGED' or ratio > limit else limit + 0.07:.1%}"
@@ -230,7 +228,9 @@ def verdict_result(rng: Random, limit: float) -> Result:
     ]
     text = rng.choice([*forms, json.dumps({"void_ratio": shown, "status": status})])
     if status == "UNMEASURABLE":
-        text = say(rng, f"[void_ratio=none |]status=UNMEASURABLE[| reason: {reason}]")
+        text = say(
+            rng, f"[void_ratio=none |void_ratio=none |]status=UNMEASURABLE[| threshold={limit}][| reason: {reason}]"
+        )
         return Result(text, "The status is UNMEASURABLE, so it needs a human review.", {"status": status})
     need = "does not need" if status == "OK" else "needs"
     return Result(

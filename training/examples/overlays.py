@@ -9,10 +9,11 @@ import numpy as np
 from PIL import Image
 
 from helpers.agents.builtin.prompt import IMAGE_PX, Json
+from helpers.agents.reflection import close_overlay
 from helpers.evals.metrics import iou
 from helpers.evals.spoiling import BAD_IOU, spoil
 from helpers.imaging.masks import Masks
-from helpers.imaging.overlay import RED, draw_overlay
+from helpers.imaging.overlay import draw_overlay
 from helpers.imaging.postprocessing import drop_small
 from helpers.imaging.simulator import simulate_scan
 from training.examples.areas import FOLLOW_UPS
@@ -50,6 +51,14 @@ def as_if_predicted(masks: Masks, rng: np.random.Generator) -> Masks:
     return replace(masks, void=drop_small(void, int(rng.integers(1, 14))))
 
 
+def learners_overlay(image: np.ndarray, masks: Masks, rng: np.random.Generator) -> np.ndarray:
+    """Not cropped, in another red and opacity, and perhaps without the chip boundary."""
+    if rng.random() < 0.5:
+        masks = replace(masks, chip=np.zeros_like(masks.chip))
+    red = (int(rng.integers(190, 256)), int(rng.integers(0, 70)), int(rng.integers(0, 70)))
+    return draw_overlay(image, masks, rng.uniform(0.25, 0.7), red)
+
+
 def make_overlays(seed: int) -> list[tuple[Image.Image, Overlay]]:
     """A good and a bad overlay of one scan, so that only the mask tells them apart, and at times a doubtful one."""
     rng = np.random.default_rng([seed, 0, 0, 0, 1])
@@ -63,28 +72,25 @@ def make_overlays(seed: int) -> list[tuple[Image.Image, Overlay]]:
         zoom=rng.uniform(0.9, 1.25),
     )
     truth, made = scan.masks, []
-    flaws = ["missed", "missed", "false", "misplaced"] if truth.void.sum() > 0.04 * truth.chip.sum() else ["false"]
+    flaws = (
+        ["missed", "missed", "missed", "false", "false", "misplaced", "misplaced"]
+        if truth.void.sum() > 0.04 * truth.chip.sum()
+        else ["false"]
+    )
     for flaw, slight in [("good", False), (str(rng.choice(flaws)), False), (str(rng.choice(flaws)), True)][
         : 2 + (rng.random() < 0.3)
     ]:
         masks = as_if_predicted(spoil(truth, flaw, rng, rng.uniform(0.2, 0.4) if slight else None), rng)
-        if flaw == "false" and not slight and rng.random() < 0.15:  # a brightness threshold with no containment
-            masks = replace(masks, void=scan.image > np.percentile(scan.image[truth.chip], rng.uniform(60, 95)))
+        if flaw == "false" and not slight and rng.random() < 0.4:  # a brightness threshold with no containment
+            bright = cv2.GaussianBlur(scan.image, (0, 0), rng.uniform(0.3, 2))
+            bright = bright > np.percentile(bright[truth.chip], rng.uniform(60, 99))
+            masks = replace(masks, void=bright if rng.random() < 0.5 else (bright & ~truth.chip) | truth.void)
         overlap = iou(masks.void, truth.void)
         if flaw != "good" and not (0.55 <= overlap <= 0.8 if slight else overlap <= BAD_IOU):
             continue
         summary = f"{cv2.connectedComponents(masks.void.astype(np.uint8))[0] - 1} voids covering {masks.void.sum() / max(1, masks.chip.sum()):.0%} of the chip"
-        red, opacity = RED, 0.45
-        if rng.random() < 0.55:
-            red, opacity = (
-                (int(rng.integers(190, 256)), int(rng.integers(0, 70)), int(rng.integers(0, 70))),
-                rng.uniform(0.25, 0.7),
-            )
-        if rng.random() < 0.3:
-            masks = replace(masks, chip=np.zeros_like(masks.chip))
-        picture = Image.fromarray(draw_overlay(scan.image, masks, opacity, red)).resize(
-            (IMAGE_PX, IMAGE_PX), Image.Resampling.LANCZOS
-        )
+        drawn = close_overlay(scan.image, masks) if rng.random() < 0.55 else learners_overlay(scan.image, masks, rng)
+        picture = Image.fromarray(drawn).resize((IMAGE_PX, IMAGE_PX), Image.Resampling.LANCZOS)
         made.append((picture, Overlay(flaw, slight, summary)))
     return made
 

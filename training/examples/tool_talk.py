@@ -153,7 +153,7 @@ def course_job(rng: Random) -> Plan:
         mask = scan.rsplit(".", 1)[0] + "_mask.png" if rng.random() < 0.7 else value_of(rng, "mask")
         tool = course_tool(rng, "check")
         second = step(rng, tool, (mask, mask))
-        unused = ()
+        unused: tuple[Tool, ...] = ()
     else:
         tool = replace(
             course_tool(rng, "inspect"),

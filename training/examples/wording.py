@@ -83,7 +83,7 @@ def value_of(rng: Random, kind: str) -> Any:
         "percent": lambda: rng.randint(2, 99),
         "number": lambda: round(rng.uniform(0.2, 10 ** rng.randint(1, 3)), rng.choice([None, 1, 1, 2])),
         "fraction": lambda: rng.choice(
-            [rng.randint(1, 12) / 20, rng.randint(1, 60) / 100, rng.randint(1, 60) / 100, rng.randint(5, 90) * 5 / 1000]
+            [rng.randint(1, 12) / 20, rng.randint(1, 60) / 100, rng.randint(1, 15) / 100, rng.randint(5, 90) * 5 / 1000]
         ),
         "flag": lambda: True,
     }
