@@ -71,10 +71,7 @@ def test_a_labelme_circle_is_a_centre_and_a_rim_point(folder):
 @pytest.mark.parametrize("names", ["names: [void, pad]", "names:\n  0: void\n  1: pad"])
 def test_yolo(folder, names):
     save_as_windows_does(folder / "data.yaml", names)
-    lines = [
-        f"{n} " + " ".join(map(str, (np.array(shape) / (50, 40)).ravel()))
-        for n, shape in enumerate((VOID, CHIP))
-    ]
+    lines = [f"{n} " + " ".join(map(str, (np.array(shape) / (50, 40)).ravel())) for n, shape in enumerate((VOID, CHIP))]
     save_as_windows_does(folder / "labels/A.txt", "\n".join(lines) + "\n\n")
     np.testing.assert_array_equal(labels_of(folder), TRUTH)
 

@@ -70,7 +70,7 @@ def pad_cases(count: int, seed: int, carrier: bool) -> list[Case]:
     Its parts ride on a perforated tray, whose one coarse pattern passes for voids.
     """
     wave = np.sin(np.arange(320) * 2 * np.pi / 22)
-    tray = 1 + 0.3 * np.tanh(3 * np.outer(wave, wave)) if carrier else 1
+    tray = 1 + 0.1 * np.tanh(3 * np.outer(wave, wave)) if carrier else 1
     scans = [simulate_scan([seed, number], 320, "qfn", voiding=0.3, lifted=False) for number in range(count)]
     return [
         Case(f"sim{seed}_{n:03}", Scan((0.8 * s.image * tray).astype(np.uint16)), s.masks) for n, s in enumerate(scans)

@@ -18,7 +18,7 @@ from helpers.imaging.unet import load_unet, save_unet
 from helpers.imaging.writing import replacing
 
 STEPS = 400
-LEARNING_RATE = 4e-4
+LEARNING_RATE = 8e-4
 # Simulated scans are mixed in so that the network does not forget what the user's scans lack.
 REHEARSED_SHARE = 0.3
 DUPLICATE_CORRELATION = 0.97
