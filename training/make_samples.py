@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from helpers.evals.cases import simulated_cases
+from helpers.evals.cases import pad_cases
 from helpers.imaging.simulator import SimulatedScan, simulate_scan
 from helpers.imaging.simulator.saving import save_simulated
 
@@ -18,8 +18,8 @@ def main() -> None:
     }
     for name, scan in featured.items():
         save_simulated(scan, DATA / f"{name}.tif", DATA / f"{name}_mask.png")
-    for number, case in enumerate(simulated_cases(16, seed=10, size=320, artefact="banding"), 1):
-        scan, name = SimulatedScan(case.scan.pixels, case.truth, "banded"), f"part_{number:02}"
+    for number, case in enumerate(pad_cases(16, seed=10, carrier=0.06), 1):
+        scan, name = SimulatedScan(case.scan.pixels, case.truth, "qfn"), f"part_{number:02}"
         save_simulated(scan, DATA / "samples" / "images" / f"{name}.tif", DATA / "samples" / "masks" / f"{name}.png")
 
 

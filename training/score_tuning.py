@@ -28,7 +28,7 @@ def compare(title: str, training: list[Case], held_back: list[Case]) -> None:
 
 
 def main(real_xrays: Path | None = None) -> None:
-    hard = pad_cases(60, seed=700, carrier=True)
+    hard = pad_cases(60, seed=700, carrier=0.1)
     compare("A simulated machine with a perforated carrier", hard[:20], hard[20:])
     if real_xrays:
         cases = list(check_folder(real_xrays))

@@ -97,7 +97,8 @@ def histogram(
     values: np.ndarray, title: str, xlabel: str, ylabel: str, marks: Mapping[str, float] | None = None
 ) -> None:
     axes = chart(title, xlabel, ylabel)
-    axes.hist(np.ravel(values), bins=80, color=COLOURS[0])
+    axes.hist(np.ravel(values), bins=int(np.clip(np.sqrt(np.size(values)), 12, 80)), color=COLOURS[0])
+    axes.locator_params(axis="y", integer=True)
     for index, (label, place) in enumerate((marks or {}).items()):
         axes.axvline(place, color=COLOURS[1 + index % 4], linestyle=("--", ":")[index % 2], label=label)
     if marks:

@@ -64,13 +64,13 @@ def simulated_cases(
     return cases
 
 
-def pad_cases(count: int, seed: int, carrier: bool) -> list[Case]:
-    """QFN pads with plenty of voids. With `carrier`, a machine that the shipped U-Net finds hard.
+def pad_cases(count: int, seed: int, carrier: float = 0.0) -> list[Case]:
+    """QFN pads with plenty of voids, on a perforated tray that changes the brightness by the share `carrier`.
 
-    Its parts ride on a perforated tray, whose one coarse pattern passes for voids.
+    The shipped U-Net never saw such a tray, and at 0.1 often takes its pattern for voids.
     """
     wave = np.sin(np.arange(320) * 2 * np.pi / 22)
-    tray = 1 + 0.1 * np.tanh(3 * np.outer(wave, wave)) if carrier else 1
+    tray = 1 + carrier * np.tanh(3 * np.outer(wave, wave))
     scans = [simulate_scan([seed, number], 320, "qfn", voiding=0.3, lifted=False) for number in range(count)]
     return [
         Case(f"sim{seed}_{n:03}", Scan((0.8 * s.image * tray).astype(np.uint16)), s.masks) for n, s in enumerate(scans)
