@@ -37,6 +37,12 @@ def test_stretch_keeps_a_small_joints_void_and_ignores_hot_pixels():
     assert stretched[100, 100] == pytest.approx(0.1, abs=0.005)
 
 
+def test_stretch_keeps_a_void_in_solder_that_is_saturated_to_black():
+    image = np.random.default_rng(0).normal(40_000, 200, (200, 200)).astype(np.uint16)
+    image[50:150, 50:150], image[97:103, 97:103] = 0, 9_000
+    assert stretch(image)[100, 100] > 0.08
+
+
 def test_stretch_fills_a_nan_from_its_neighbours():
     image = np.tile(np.float32([0, 0, 0, 4, 4, 4]), (6, 1))
     image[2, 4] = np.nan

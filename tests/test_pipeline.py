@@ -53,9 +53,9 @@ def with_hot_pixels(image):
     return image
 
 
-def with_caption(image):
+def with_caption(image, level=None):
     ink = cv2.putText(np.zeros(image.shape, np.uint8), "130 kV 2026", (8, 24), cv2.FONT_HERSHEY_SIMPLEX, 0.7, 255, 2)
-    return np.where(ink > 127, image.max(), image)
+    return np.where(ink > 127, level or image.max(), image)
 
 
 CHANGES = {
@@ -71,8 +71,16 @@ CHANGES = {
     "hot pixels": with_hot_pixels,
     "black padding": lambda image: np.pad(image, ((0, 200), (150, 40))),
     "caption": with_caption,
+    "padding far below the exposure": lambda image: np.pad(image // 8 + 30_000, ((0, 200), (150, 40))),
+    "a caption far above the exposure": lambda image: with_caption(image // 16, 65_535),
     "small in the frame": lambda image: np.pad(image, 900, constant_values=np.percentile(image, 90)),
 }
+
+
+def test_padding_does_not_hide_that_the_frame_cuts_a_joint():
+    result = inspect(np.pad(GOOD[:, :250], 60))
+    assert result.verdict.status == "REVIEW" and "cuts joint 1" in result.verdict.reason
+    assert "black padding left out" in result.scan.assumptions
 
 
 @pytest.mark.parametrize("change", CHANGES)

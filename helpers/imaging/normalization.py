@@ -3,9 +3,37 @@
 import cv2
 import numpy as np
 
+TEXT_SHARE = 0.1  # more pure white than this is a saturated background
+HEADROOM = 0.1
+
 
 class BlankImageError(ValueError):
     """The image has no contrast to stretch."""
+
+
+def exposed_range(smooth: np.ndarray) -> tuple[float, float]:
+    """The darkest and brightest levels, leaving out black padding and burnt-in white text.
+
+    In a 16-bit file those can lie far outside what the detector saw, and would squeeze it into a few greys.
+    They keep some headroom, so that a void can never be clipped to the level of saturated solder.
+    """
+    low, high, _, _ = cv2.minMaxLoc(smooth)
+    white = (smooth == high).view(np.uint8)
+    has_text = 30 <= cv2.countNonZero(white) <= TEXT_SHARE * smooth.size
+    if low != 0 and not has_text:
+        return low, high
+    exposed = (smooth != 0).view(np.uint8)
+    if has_text:
+        exposed &= 1 - cv2.dilate(white, np.ones((5, 5), np.uint8))  # with its smoothed edges
+    darkest, brightest, _, _ = cv2.minMaxLoc(smooth, exposed)
+    room = HEADROOM * (brightest - darkest)
+    return (max(low, darkest - room), min(high, brightest + room)) if room else (low, high)
+
+
+def inside_padding(normalized: np.ndarray) -> tuple[slice, slice]:
+    """The window that is left without the wholly black rows and columns around the edge."""
+    rows, columns = (np.flatnonzero(normalized.any(axis=axis)) for axis in (1, 0))
+    return np.s_[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1] if len(rows) else np.s_[:, :]
 
 
 def stretch(image: np.ndarray) -> np.ndarray:
@@ -15,7 +43,7 @@ def stretch(image: np.ndarray) -> np.ndarray:
     pixels across still does. Percentiles would clip away a joint that is small in the frame.
     """
     pixels = image if image.dtype in (np.uint8, np.uint16) else fill_gaps(image)
-    low, high, _, _ = cv2.minMaxLoc(cv2.medianBlur(np.ascontiguousarray(pixels), 3))
+    low, high = exposed_range(cv2.medianBlur(np.ascontiguousarray(pixels), 3))
     scaled = np.subtract(pixels, low, dtype=np.float32)
     scaled *= 1 / (high - low) if high > low else 0
     return np.clip(scaled, 0, 1, out=scaled)

@@ -12,7 +12,7 @@ import numpy as np
 from helpers.imaging.confidence import Confidence, estimate_confidence
 from helpers.imaging.masks import Masks
 from helpers.imaging.measuring import Measurement, measure
-from helpers.imaging.normalization import BlankImageError, stretch
+from helpers.imaging.normalization import BlankImageError, inside_padding, stretch
 from helpers.imaging.postprocessing import Prediction, postprocess
 from helpers.imaging.reading import Scan, read_scan
 from helpers.imaging.recipe import Recipe
@@ -104,11 +104,15 @@ class Pipeline:
         )
         if not isinstance(prediction, Prediction) or prediction.chip.shape != scan.pixels.shape:
             raise ValueError(f"A segmentation model must return a Prediction of the scan's shape, {scan.pixels.shape}.")
-        wanted = self.recipe.wanted(normalized.shape) if self.recipe.keep or self.recipe.exclude else None
-        if wanted is not None:
+        picture = np.zeros(normalized.shape, bool)
+        picture[inside_padding(normalized)] = True
+        if not picture.all():
+            scan = replace(scan, assumptions=(*scan.assumptions, "black padding left out"))
+        wanted = picture & self.recipe.wanted(normalized.shape)
+        if not wanted.all():
             prediction = prediction.within(wanted)
         masks, confidence = timed("postprocessing", prediction), timed("confidence_estimation", prediction)
-        measurement = measure(masks, wanted)
+        measurement = measure(masks, None if wanted.all() else wanted)
         doubts = {
             "The scan looks like a negative: check the recipe's polarity.": prediction.inverted,
             "The picture is in colour, so it may be no X-ray or have marks drawn on it.": scan.colour_share

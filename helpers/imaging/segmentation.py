@@ -10,7 +10,7 @@ import torch
 
 from helpers.imaging import SHIPPED_WEIGHTS
 from helpers.imaging.batching import Batcher
-from helpers.imaging.normalization import stretch
+from helpers.imaging.normalization import inside_padding, stretch
 from helpers.imaging.postprocessing import MIN_JOINT_SHARE, Prediction, drop_small, region_areas, typical_area
 from helpers.imaging.unet import STRIDE_PX, fast_dtype, load_unet, pick_device
 
@@ -128,17 +128,18 @@ class Segmenter:
 
     def __call__(self, image: np.ndarray) -> Prediction:
         chip, void, lifted = (np.zeros(image.shape, np.float32) for _ in range(3))
-        found = self.scout(image)
+        picture = inside_padding(image)
+        found = self.scout(image[picture])
         if found is None:
             return Prediction(chip, void, lifted)
         zoom, inverted = found
-        crop = 1 - image[zoom.window] if inverted else image[zoom.window]
+        crop = 1 - image[picture][zoom.window] if inverted else image[picture][zoom.window]
         # Where views disagree, their mean is near one half, which is what the entropy picks up.
         views = [view_of(crop, zoom.scale * closer) for closer in (1, 1.3)]
         far, near = self.predict(views[0]), self.predict(views[1][::-1, ::-1])[:, ::-1, ::-1]
         for layer, coarse, fine in zip((chip, void, lifted), far, near, strict=True):
             mean = (cv2.resize(coarse, fine.shape[::-1]) + fine) / 2
-            layer[zoom.window] = cv2.resize(
+            layer[picture][zoom.window] = cv2.resize(
                 mean, crop.shape[::-1], interpolation=cv2.INTER_AREA if mean.size > crop.size else cv2.INTER_LINEAR
             )
         return Prediction(chip, void, lifted, inverted)
