@@ -95,6 +95,13 @@ def test_ollama_gets_the_image_the_schema_and_a_long_timeout(mock_model, monkeyp
     assert float(mock_model.headers[0]["x-stainless-read-timeout"]) == 300
 
 
+def test_a_server_that_ignores_response_format_is_also_asked_in_words(mock_model):
+    mock_model.says('```json\n{"verdict": "not plausible", "reason": "Shifted."}\n```')
+    assert review_overlay(*connect(), PICTURE).answer.verdict == "not plausible"
+    _, asked = mock_model.requests[0]["messages"]
+    assert '"enum": ["plausible", "not plausible"]' in asked["content"][-1]["text"]
+
+
 @pytest.mark.parametrize(
     ("status", "message", "remedy"),
     [
@@ -158,7 +165,7 @@ def test_anthropic_keeps_its_system_prompt_and_makes_one_call_at_a_time(anthropi
 def test_anthropic_is_asked_for_json_in_words(anthropic):
     requests = anthropic({"type": "text", "text": '```json\n{"verdict": "not plausible", "reason": "No."}\n```'})
     assert review_overlay(*connect(), PICTURE).answer.verdict == "not plausible"
-    assert "not plausible" in requests[0]["messages"][-1]["content"]
+    assert "only JSON" in requests[0]["messages"][-1]["content"][-1]["text"]
     assert requests[0]["messages"][0]["content"][1]["type"] == "image"
 
 

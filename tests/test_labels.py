@@ -101,6 +101,7 @@ def test_coco_polygons_and_both_kinds_of_run_length(folder):
 
 FAULTS = {
     "unknown class 'crack'": lambda f: labelme(f, {"label": "crack", "points": VOID}),
+    "unknown class None": lambda f: labelme(f, {"label": None, "points": VOID}),
     "60×40": lambda f: labelme(f, {"label": "chip", "points": CHIP}, width=60),
     "no chip": lambda f: labelme(f, {"label": "void", "points": VOID}),
     "40×50": lambda f: Image.fromarray(TRUTH.T).save(f / "masks/A.png"),

@@ -96,6 +96,7 @@ def test_the_template_is_the_defaults_and_its_examples_load(tmp_path):
     ("text", "named"),
     [
         (b"void_limit = 30", "void_limit = 30"),
+        (b"", "holds no setting"),
         (b"voidlimit = 0.3", "voidlimit"),
         (b"void_limit = 0,3", "line 1"),
         (b"void_limit = nan", "void_limit"),

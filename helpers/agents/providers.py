@@ -6,8 +6,8 @@ from typing import Any
 
 from aisuite.provider import LLMError, Provider
 
-from helpers.agents.builtin.prompt import Json, image_urls
-from helpers.agents.settings import ModelChoice
+from helpers.agents.builtin.prompt import Json, content_parts, image_urls
+from helpers.agents.settings import BUILT_IN, ModelChoice
 
 TAKES_RESPONSE_FORMAT = ("openai", "ollama")
 ANTHROPIC_TOOL_CHOICES = {"auto": "auto", "required": "any", "none": "none"}
@@ -17,6 +17,14 @@ def as_dict(message: Any) -> Json:
     """A message that `json.dumps` and every provider accept: no None fields, but always a content."""
     fields = message if isinstance(message, dict) else message.model_dump()
     return {"content": None, **{key: value for key, value in fields.items() if value is not None and value != []}}
+
+
+def asking_for(schema: Json, messages: list[Json]) -> list[Json]:
+    """Add the request to the last user turn, since some chat templates refuse two in a row."""
+    request = {"type": "text", "text": f"Reply with only JSON that fits this schema: {json.dumps(schema)}"}
+    if messages[-1]["role"] != "user":
+        return [*messages, {"role": "user", "content": [request]}]
+    return [*messages[:-1], {"role": "user", "content": [*content_parts(messages[-1]), request]}]
 
 
 def for_anthropic(options: Json) -> Json:
@@ -60,12 +68,13 @@ class EvenProvider(Provider):  # type: ignore[misc]
     def chat_completions_create(self, model: str, messages: list[Any], **options: Any) -> Any:
         # A copy, because the Anthropic provider pops the system message from the list it is given.
         messages = [as_dict(message) for message in messages]
-        wanted = None if self.choice.provider in TAKES_RESPONSE_FORMAT else options.pop("response_format", None)
-        if wanted:
-            schema = wanted.get("json_schema", {}).get("schema", {"type": "object"})
-            messages.append(
-                {"role": "user", "content": f"Reply with only JSON that fits this schema: {json.dumps(schema)}"}
-            )
+        wanted = options.get("response_format") or {"type": "text"}
+        if self.choice.provider not in TAKES_RESPONSE_FORMAT:
+            options.pop("response_format", None)
+        # A server of your own may ignore response_format without a word, as `transformers serve` does.
+        enforced = self.choice.model == BUILT_IN or ("response_format" in options and not self.choice.base_url)
+        if in_words := wanted["type"] != "text" and not enforced:
+            messages = asking_for(wanted.get("json_schema", {}).get("schema", {"type": "object"}), messages)
         if self.choice.provider == "anthropic":
             options = for_anthropic(options)
         try:
@@ -73,7 +82,7 @@ class EvenProvider(Provider):  # type: ignore[misc]
         except Exception as error:
             raise LLMError(remedy(error, self.choice, bool(image_urls(messages)))) from None
         reply = response.choices[0].message
-        if wanted and reply.content:
+        if in_words and reply.content:
             reply.content = re.sub(r"^```(json)?|```$", "", reply.content.strip()).strip()
         return response
 

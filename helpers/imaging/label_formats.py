@@ -29,7 +29,7 @@ BACKGROUND_NAMES = ("background", "bg")
 
 def layer_of(name: str) -> str | None:
     """Which mask a class belongs to, or None for the background."""
-    plain = name.lower().replace("_", " ").replace("-", " ").strip().removesuffix("s")
+    plain = str(name).lower().replace("_", " ").replace("-", " ").strip().removesuffix("s")
     if plain in BACKGROUND_NAMES:
         return None
     for layer, names in CLASS_NAMES.items():
@@ -90,8 +90,11 @@ def labelme_shapes(path: Path, shape: Shape) -> Drawn:
 def yolo_classes(path: Path) -> dict[int, str]:
     if not path.exists():
         raise ValueError(f"YOLO labels need a {path.name} that names their classes")
-    names = yaml.safe_load(read_text(path))["names"]
-    return {int(number): str(name) for number, name in (names.items() if isinstance(names, dict) else enumerate(names))}
+    try:
+        names = yaml.safe_load(read_text(path))["names"]
+        return {int(n): str(name) for n, name in (names.items() if isinstance(names, dict) else enumerate(names))}
+    except (yaml.YAMLError, KeyError, TypeError) as error:
+        raise ValueError(f"{path.name} must be YAML, indented with spaces, with the classes under names") from error
 
 
 def yolo_shapes(path: Path, classes: dict[int, str], shape: Shape) -> Drawn:

@@ -7,8 +7,6 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path, PureWindowsPath
 
-import yaml
-
 from helpers.imaging import label_formats as formats
 from helpers.imaging.finding import find_scans, walk
 from helpers.imaging.mask_files import read_masks
@@ -141,7 +139,7 @@ def check_folder(folder: str | Path) -> LabelledFolder:
                 raise ValueError("several scans have this name, so the label fits none for certain")
             reader(read_scan(path).pixels.shape)
             found.pairs[path] = reader
-        except (ValueError, yaml.YAMLError, OSError) as error:
+        except (ValueError, OSError) as error:
             found.problems.append(f"{path.name} with {label_path.name}: {error}")
         except (KeyError, TypeError) as error:
             found.problems.append(f"{label_path.name}: an entry is missing or of the wrong type ({error})")

@@ -79,7 +79,9 @@ class Recipe(BaseModel):
 def load_recipe(path: str | Path) -> Recipe:
     path = Path(path)
     try:
-        return Recipe.model_validate(tomllib.loads(read_text(path)))
+        if not (settings := tomllib.loads(read_text(path))):
+            raise ValueError(f"{path.name} holds no setting. Was it saved? It needs a line such as void_limit = 0.25.")
+        return Recipe.model_validate(settings)
     except tomllib.TOMLDecodeError as error:
         raise ValueError(f'{path.name}: {error}. Write numbers as 0.25, and text in straight "quotes".') from error
     except ValidationError as error:
