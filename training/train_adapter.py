@@ -1,5 +1,6 @@
 """Train the built-in model's LoRA adapter, on generated examples only: python -m training.train_adapter"""
 
+import math
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,8 +8,7 @@ from random import Random
 
 import torch
 import typer
-from peft import LoraConfig, inject_adapter_in_model
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
 from torch import Tensor
 from torch.nn.functional import cross_entropy, pad
 from torch.nn.utils.rnn import pad_sequence
@@ -22,6 +22,7 @@ from training.examples.free_talk import free_examples
 from training.examples.overlays import overlay_example
 from training.examples.tool_talk import chat_example, tool_example
 from training.examples.wording import Example
+from training.lora import add_lora, decaying, save_lora
 from training.vision import aim_connector, encode_overlays, fit_probe
 
 RANK = 16
@@ -82,46 +83,45 @@ def main(
     area_examples: int = 1_300,
     chat_examples: int = 226,
     overlay_examples: int = 1_500,
-    free_passes: int = 0,
+    free_passes: float = 0,
     overlay_scans: int = 700,
     learning_rate: float = 5e-4,
     seed: int = 0,
+    vision: Path = ADAPTER,
     start_from: Path | None = None,
     first_step: int = 0,
     compile_layers: bool = False,
 ) -> None:
-    """--start-from and --first-step resume from a checkpoint. --compile-layers is faster, and needs a C++ compiler."""
+    """Train the text model's layers. The vision layers are copied from the file --vision, which train_vision makes.
+
+    --start-from and --first-step resume from a checkpoint. --compile-layers is faster, and needs a C++ compiler.
+    """
     rng, network = Random(seed), Network(adapter=None)
     torch.manual_seed(seed)
+    seeing = {name: weights for name, weights in load_file(vision).items() if "vision_model" in name}
+    network.fold_in(seeing)
     overlays, features = encode_overlays(network, overlay_scans, seed)
     makers = [tool_example] * tool_examples + [area_example] * area_examples + [chat_example] * chat_examples
     examples = [encode(network, make(rng)) for make in makers]
-    examples += [encode(network, example) for _ in range(free_passes) for example in free_examples(rng)]
+    for done in range(math.ceil(free_passes)):
+        free = free_examples(rng)
+        examples += [encode(network, e) for e in rng.sample(free, round(len(free) * min(1, free_passes - done)))]
     directions, chances = fit_probe(overlays, features)
     for index in rng.sample(range(len(overlays)), overlay_examples):
         if example := overlay_example(rng, overlays[index], chances[index]):
             examples.append(encode(network, example, features[index]))
     batches = make_batches(examples, rng)
 
-    inject_adapter_in_model(LoraConfig(r=RANK, lora_alpha=RANK, target_modules=LAYERS), network.model)
-    adapter = {name.replace(".default", ""): p for name, p in network.model.named_parameters() if ".lora_" in name}
-    for parameter in adapter.values():
-        parameter.data = parameter.data.float()
-    for layer in network.model.modules():
-        layer.cast_input_dtype_enabled = False  # autocast sees to the types, without peft's round trip to float32
+    adapter = add_lora(network, RANK, LAYERS)
     if start_from:
-        for name, weights in load_file(start_from).items():
-            adapter[name].data.copy_(weights)
-    else:
-        aim_connector(network, directions, features)
+        saved = load_file(start_from)
+        for name, parameter in adapter.items():
+            parameter.data.copy_(saved[name])
+    aim_connector(network, directions, features)
     network.model.model.text_model.set_attn_implementation("eager")  # on short texts, twice as fast on a CPU
     if compile_layers:
         for layer in network.model.model.text_model.layers:
             layer.compile(dynamic=True)
-
-    def save(path: Path) -> None:
-        path.parent.mkdir(exist_ok=True)
-        save_file({name: p.detach().half().cpu().contiguous() for name, p in adapter.items()}, path)
 
     # B starts at zero and learns best at a higher rate than A. The connector's A is already aimed.
     rates = {"lora_A": learning_rate, "lora_B": 4 * learning_rate}
@@ -130,9 +130,7 @@ def main(
         for key, rate in rates.items()
     ]
     optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.98), weight_decay=0, fused=True)
-    schedule = torch.optim.lr_scheduler.LambdaLR(
-        optimizer, lambda step: min((step + 1) / 20, 1, (1 - (first_step + step) / len(batches)) / 0.8)
-    )
+    schedule = decaying(optimizer, len(batches), first_step)
     started, losses = time.perf_counter(), []
     for step, batch in enumerate(tqdm(batches[first_step:], "Training", disable=None), first_step + 1):
         loss = batch_loss(network, batch)
@@ -143,11 +141,11 @@ def main(
         schedule.step()
         losses.append(loss.item())
         if step % 25 == 0:
-            save(CHECKPOINT)
+            save_lora(seeing | adapter, CHECKPOINT)
             tqdm.write(
                 f"Step {step}/{len(batches)}, loss {sum(losses[-25:]) / 25:.4f}, {time.perf_counter() - started:.0f} s"
             )
-    save(out)
+    save_lora(seeing | adapter, out)
 
 
 if __name__ == "__main__":

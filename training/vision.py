@@ -1,4 +1,4 @@
-"""Teaching the adapter to see overlays on a small budget. The vision encoder stays frozen, and runs once."""
+"""Teaching the adapter to see overlays on a small budget. The vision encoder is trained first, and runs once."""
 
 from pathlib import Path
 
@@ -15,7 +15,7 @@ SCANS_PER_FILE = 100
 
 
 def encode_overlays(network: Network, scans: int, seed: int) -> tuple[list[Overlay], list[Tensor]]:
-    """Overlays of simulated scans, and their features. Delete checkpoints/ after changing how they are made."""
+    """Overlays of simulated scans, and their features. Delete checkpoints/ after changing them or the encoder."""
     overlays, features = [], []
     for start in trange(seed * scans, (seed + 1) * scans, SCANS_PER_FILE, desc="Encoding overlays", disable=None):
         path = CACHE / f"overlays_{start}.pt"
@@ -23,10 +23,10 @@ def encode_overlays(network: Network, scans: int, seed: int) -> tuple[list[Overl
             made = [pair for number in range(start, start + SCANS_PER_FILE) for pair in make_overlays(number)]
             with torch.no_grad():
                 seen = torch.cat(
-                    [network.see([picture for picture, _ in made[i : i + 4]]).cpu() for i in range(0, len(made), 4)]
+                    [network.see([picture for picture, _, _ in made[i : i + 4]]).cpu() for i in range(0, len(made), 4)]
                 )
             CACHE.mkdir(exist_ok=True)
-            torch.save(([vars(overlay) for _, overlay in made], seen), path)
+            torch.save(([vars(overlay) for _, overlay, _ in made], seen), path)
         facts, seen = torch.load(path, weights_only=True)
         overlays += [Overlay(**fact) for fact in facts]
         features += list(seen)
@@ -71,4 +71,5 @@ def aim_connector(network: Network, directions: Tensor, features: list[Tensor]) 
     a.zero_()
     a[: len(directions)] = directions.repeat(1, connector.scale_factor**2)
     a /= (cells.float() @ a[: len(directions)].T).std()
-    b[:, : len(directions)] = 0.7 * layer.base_layer(cells).float().std() * torch.randn(len(b), len(directions))
+    if not b.any():  # a new adapter
+        b[:, : len(directions)] = 0.7 * layer.base_layer(cells).float().std() * torch.randn(len(b), len(directions))

@@ -100,12 +100,18 @@ def picture_messages(picture: np.ndarray, question: str) -> list[Json]:
     ]
 
 
-def close_overlay(image: np.ndarray, masks: Masks) -> np.ndarray:
-    """An overlay cropped to what is marked, so that a small joint fills the few pixels that a model sees."""
+def close_window(masks: Masks) -> list[slice]:
+    """The rows and columns of what is marked, with a margin."""
     marked, window = masks.chip | masks.void, []
     for along in (marked.any(axis=1), marked.any(axis=0)):
         first, last = np.flatnonzero(along)[[0, -1]] if along.any() else (0, len(along))
         window.append(slice(max(0, first - (last - first) // 4), last + (last - first) // 4 + 1))
+    return window
+
+
+def close_overlay(image: np.ndarray, masks: Masks) -> np.ndarray:
+    """An overlay cropped to what is marked, so that a small joint fills the few pixels that a model sees."""
+    window = close_window(masks)
     cropped = Masks(masks.chip[*window], masks.void[*window], masks.lifted[*window])
     return draw_overlay(image[*window], cropped, longest_px=512)
 

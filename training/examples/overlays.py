@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from helpers.agents.builtin.prompt import IMAGE_PX, Json
-from helpers.agents.reflection import close_overlay
+from helpers.agents.reflection import close_overlay, close_window
 from helpers.evals.metrics import iou
 from helpers.evals.spoiling import BAD_IOU, spoil
 from helpers.imaging.masks import Masks
@@ -19,6 +19,7 @@ from helpers.imaging.simulator import simulate_scan
 from training.examples.areas import FOLLOW_UPS
 from training.examples.wording import Example, say, turn
 
+PATCH_PX = 16
 REASONS = {
     "good": "The red areas match the bright voids inside the chip.",
     "missed": "Bright voids inside the chip are left unmarked.",
@@ -59,7 +60,13 @@ def learners_overlay(image: np.ndarray, masks: Masks, rng: np.random.Generator) 
     return draw_overlay(image, masks, rng.uniform(0.25, 0.7), red)
 
 
-def make_overlays(seed: int) -> list[tuple[Image.Image, Overlay]]:
+def patch_shares(marked: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """For each patch that the vision encoder sees, the shares that are rightly marked, falsely marked and missed."""
+    kinds = np.dstack([marked & truth, marked & ~truth, ~marked & truth]).astype(np.float32)
+    return cv2.resize(kinds, (IMAGE_PX // PATCH_PX,) * 2, interpolation=cv2.INTER_AREA).reshape(-1, 3)
+
+
+def make_overlays(seed: int) -> list[tuple[Image.Image, Overlay, np.ndarray]]:
     """A good and a bad overlay of one scan, so that only the mask tells them apart, and at times a doubtful one."""
     rng = np.random.default_rng([seed, 0, 0, 0, 1])
     voiding = rng.uniform(0.08, 0.55) if rng.random() < 0.88 else rng.uniform(0.002, 0.08)
@@ -69,7 +76,7 @@ def make_overlays(seed: int) -> list[tuple[Image.Image, Overlay]]:
         voiding=voiding,
         lifted=False,
         exported=rng.random() < 0.45,
-        zoom=rng.uniform(0.9, 1.25),
+        zoom=rng.uniform(0.8, 1.25),
     )
     truth, made = scan.masks, []
     flaws = (
@@ -80,7 +87,8 @@ def make_overlays(seed: int) -> list[tuple[Image.Image, Overlay]]:
     for flaw, slight in [("good", False), (str(rng.choice(flaws)), False), (str(rng.choice(flaws)), True)][
         : 2 + (rng.random() < 0.3)
     ]:
-        masks = as_if_predicted(spoil(truth, flaw, rng, rng.uniform(0.2, 0.4) if slight else None), rng)
+        masks = spoil(truth, flaw, rng, rng.uniform(0.2, 0.4) if slight else None)
+        masks = as_if_predicted(masks, rng) if rng.random() < 0.65 else masks
         if flaw == "false" and not slight and rng.random() < 0.4:  # a brightness threshold with no containment
             bright = cv2.GaussianBlur(scan.image, (0, 0), rng.uniform(0.3, 2))
             bright = bright > np.percentile(bright[truth.chip], rng.uniform(60, 99))
@@ -89,15 +97,18 @@ def make_overlays(seed: int) -> list[tuple[Image.Image, Overlay]]:
         if flaw != "good" and not (0.55 <= overlap <= 0.8 if slight else overlap <= BAD_IOU):
             continue
         summary = f"{cv2.connectedComponents(masks.void.astype(np.uint8))[0] - 1} voids covering {masks.void.sum() / max(1, masks.chip.sum()):.0%} of the chip"
-        drawn = close_overlay(scan.image, masks) if rng.random() < 0.55 else learners_overlay(scan.image, masks, rng)
+        if rng.random() < 0.55:
+            drawn, window = close_overlay(scan.image, masks), close_window(masks)
+        else:
+            drawn, window = learners_overlay(scan.image, masks, rng), [slice(None)]
         picture = Image.fromarray(drawn).resize((IMAGE_PX, IMAGE_PX), Image.Resampling.LANCZOS)
-        made.append((picture, Overlay(flaw, slight, summary)))
+        made.append((picture, Overlay(flaw, slight, summary), patch_shares(masks.void[*window], truth.void[*window])))
     return made
 
 
 def overlay_example(rng: Random, overlay: Overlay, chance_good: float) -> Example | None:
     """A mask is borderline if it is slightly wrong, or if the picture leaves `chance_good` near one half."""
-    if overlay.slight and abs(chance_good - 0.5) > 0.35:
+    if overlay.slight and abs(chance_good - 0.5) > 0.27:
         return None  # its flaw does not show, so it would only teach guessing
     unclear = abs(chance_good - 0.5) < 0.15
     rating, good = overlay.slight or rng.random() < (0.6 if unclear else 0.35), overlay.flaw == "good"
