@@ -171,3 +171,12 @@ def test_a_clipped_copy_is_measured_through_its_original(lab):
     assert inspect_xray(normalize_xray("scan_0451.tif", 60, 99)) == inspect_xray("scan_0451.tif")
     assert check_void_ratio("xraylab_out/scan_0451_normalized.png") == inspect_xray("scan_0451.tif")
     assert "UNMEASURABLE" in inspect_xray("xraylab_out/scan_0451_mask.png")
+
+
+def test_checking_a_doubted_mask_cannot_clear_its_scan_until_a_person_edits_it(lab):
+    tifffile.imwrite("negative.tif", 65_535 - read_scan("scan_0452.tif").pixels)
+    assert "status=REVIEW" in inspect_xray("negative.tif")
+    mask = "xraylab_out/negative_mask.png"
+    assert "status=REVIEW" in check_void_ratio(mask) and "polarity" in check_void_ratio(mask)
+    Image.fromarray(read_masks(mask).to_labels()).save(mask)
+    assert "status=OK" in check_void_ratio(mask)

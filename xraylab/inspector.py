@@ -72,7 +72,7 @@ class Inspector:
     def save_pictures(self, found: Inspection, name: str) -> None:
         overlay = draw_overlay(found.normalized, found.masks)
         mask_path, overlay_path = self.ledger.pictures(name)
-        save_masks(found.masks, mask_path)
+        save_masks(found.masks, mask_path, found.doubts)
         save_png(overlay, overlay_path)
         side_by_side(found.normalized, overlay).save(self.ledger.thumbnail(name), quality=70)
 

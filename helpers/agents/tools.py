@@ -11,7 +11,7 @@ from typing import ParamSpec
 from helpers.agents.records import NormalizedScan, ScanList, VoidReport
 from helpers.agents.workspace import Workspace
 from helpers.imaging.finding import page_name, walk, why_not_a_scan
-from helpers.imaging.mask_files import read_masks, save_masks
+from helpers.imaging.mask_files import read_doubts, read_masks, save_masks
 from helpers.imaging.measuring import Measurement, measure
 from helpers.imaging.normalization import clip_percentiles
 from helpers.imaging.pipeline import Pipeline
@@ -104,7 +104,7 @@ class Toolbox:
             measurement = measure(read_masks(path))
         except UnreadableError as error:
             return unmeasurable(error, threshold)
-        return VoidReport.of(decide(measurement, recipe), measurement, threshold)
+        return VoidReport.of(decide(measurement, recipe, read_doubts(path)), measurement, threshold)
 
     def inspect_xray(self, image_path: str, threshold: float = 0.3) -> VoidReport:
         """Run the whole pipeline on one scan and return its void ratio.
@@ -118,7 +118,7 @@ class Toolbox:
             path = self.original(image_path)
             for page, stem in self.pages(path).items():
                 found, target = pipeline(read_scan(path, page)), Path(f"{stem}_mask.png")
-                save_masks(found.masks, target)
+                save_masks(found.masks, target, found.doubts)
                 reports[page] = report = VoidReport.of(found.verdict, found.measurement, threshold)
                 report.uncertainty, report.mask_path = found.confidence.uncertainty, self.workspace.show(target)
         except UnreadableError as error:

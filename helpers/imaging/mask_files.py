@@ -1,5 +1,6 @@
 """Masks on disk: one palette PNG of 0 background, 1 chip, 2 void and 3 lifted."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import cv2
@@ -10,7 +11,7 @@ from helpers.imaging.masks import BACKGROUND, CHIP, VOID, Masks
 from helpers.imaging.overlay import BLUE, RED, YELLOW
 from helpers.imaging.postprocessing import contain
 from helpers.imaging.reading import UnreadableError, check_size, decoding
-from helpers.imaging.writing import save_png
+from helpers.imaging.writing import is_replaceable, our_marks, save_png
 
 PALETTE = [(0, 0, 0), BLUE, RED, YELLOW]
 GREYS = [(level, level, level) for level in range(4)]
@@ -24,8 +25,14 @@ def to_picture(masks: Masks) -> Image.Image:
     return picture
 
 
-def save_masks(masks: Masks, path: str | Path) -> None:
-    save_png(to_picture(masks), Path(path))
+def save_masks(masks: Masks, path: str | Path, doubts: Sequence[str] = ()) -> None:
+    """`doubts` travel in the file, so that measuring it again cannot clear a scan that was held back."""
+    save_png(to_picture(masks), Path(path), Doubts="\n".join(doubts))
+
+
+def read_doubts(path: Path) -> list[str]:
+    """The doubts saved with a mask, unless a person has corrected it since."""
+    return our_marks(path).get("Doubts", "").splitlines() if is_replaceable(path) else []
 
 
 def indices_look_like_labels(indices: np.ndarray, palette: list[int]) -> bool:

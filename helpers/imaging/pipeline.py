@@ -32,7 +32,7 @@ def segment(normalized: np.ndarray) -> Prediction:
 
 @dataclass(frozen=True)
 class Inspection:
-    """A scan's verdict, with each stage's output and time."""
+    """A scan's verdict, with each stage's output and time. `doubts` are objections that the masks do not show."""
 
     verdict: Verdict
     measurement: Measurement
@@ -42,6 +42,7 @@ class Inspection:
     masks: Masks = field(repr=False)
     confidence: Confidence
     seconds: dict[str, float] = field(repr=False)
+    doubts: list[str] = field(repr=False)
 
 
 def darker_than_surroundings(normalized: np.ndarray, masks: Masks) -> bool:
@@ -113,7 +114,7 @@ class Pipeline:
             prediction = prediction.within(wanted)
         masks, confidence = timed("postprocessing", prediction), timed("confidence_estimation", prediction)
         measurement = measure(masks, None if wanted.all() else wanted)
-        doubts = {
+        checks = {
             "The scan looks like a negative: check the recipe's polarity.": prediction.inverted,
             "The picture is in colour, so it may be no X-ray or have marks drawn on it.": scan.colour_share
             > MOST_COLOUR,
@@ -125,7 +126,8 @@ class Pipeline:
             ),
             f"The network is unsure of this mask (uncertainty {confidence.uncertainty:.2f}).": not confidence.trusted,
         }
-        verdict = decide(measurement, self.recipe, [doubt for doubt, holds in doubts.items() if holds])
+        doubts = [doubt for doubt, holds in checks.items() if holds]
+        verdict = decide(measurement, self.recipe, doubts)
         if blank:
             verdict = Verdict(Status.UNMEASURABLE, "The image is blank.")
-        return Inspection(verdict, measurement, scan, normalized, prediction, masks, confidence, seconds)
+        return Inspection(verdict, measurement, scan, normalized, prediction, masks, confidence, seconds, doubts)
