@@ -107,7 +107,8 @@ def main(
         free = free_examples(rng)
         examples += [encode(network, e) for e in rng.sample(free, round(len(free) * min(1, free_passes - done)))]
     directions, chances = fit_probe(overlays, features)
-    for index in rng.sample(range(len(overlays)), overlay_examples):
+    shares = [4 if overlay.slight else 1 for overlay in overlays]  # few are slight, and they are the hardest
+    for index in rng.choices(range(len(overlays)), shares, k=overlay_examples):
         if example := overlay_example(rng, overlays[index], chances[index]):
             examples.append(encode(network, example, features[index]))
     batches = make_batches(examples, rng)

@@ -10,26 +10,19 @@ from pathlib import Path
 import numpy as np
 import torch
 import typer
-from torch import Tensor
-from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy, one_hot
+from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 from tqdm import tqdm, trange
 
 from helpers.agents.builtin.network import Network
 from helpers.evals.spoiling import FLAWS
-from training.examples.overlays import Overlay, make_overlays
+from training.examples.overlays import make_overlays
 from training.lora import add_lora, decaying, save_lora
+from training.vision import flaw_chances
 
 RANK = 4
 LAYERS = r".*vision_model.*(_proj|fc\d)"
 FIRST_SCAN = 1_000_000  # apart from those that train the text model
 SCANS_PER_STEP = 2
-
-
-def flaw_chances(overlays: tuple[Overlay, ...]) -> Tensor:
-    """A slightly wrong mask is half good."""
-    flaws = one_hot(torch.tensor([FLAWS.index(overlay.flaw) for overlay in overlays]), len(FLAWS)).float()
-    slight = torch.tensor([overlay.slight for overlay in overlays])[:, None]
-    return torch.where(slight, (flaws + torch.eye(len(FLAWS))[FLAWS.index("good")]) / 2, flaws)
 
 
 def main(out: Path = Path("checkpoints/vision.safetensors"), steps: int = 1_000, learning_rate: float = 6e-4) -> None:

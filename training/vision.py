@@ -1,9 +1,11 @@
 """Teaching the adapter to see overlays on a small budget. The vision encoder is trained first, and runs once."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import torch
 from torch import Tensor
+from torch.nn.functional import cross_entropy, one_hot
 from tqdm import trange
 
 from helpers.agents.builtin.network import Network
@@ -33,20 +35,24 @@ def encode_overlays(network: Network, scans: int, seed: int) -> tuple[list[Overl
     return overlays, features
 
 
+def flaw_chances(overlays: Sequence[Overlay]) -> Tensor:
+    """A slightly wrong mask is half good."""
+    flaws = one_hot(torch.tensor([FLAWS.index(overlay.flaw) for overlay in overlays]), len(FLAWS)).float()
+    slight = torch.tensor([overlay.slight for overlay in overlays])[:, None]
+    return torch.where(slight, (flaws + torch.eye(len(FLAWS))[FLAWS.index("good")]) / 2, flaws)
+
+
 def fit_probe(overlays: list[Overlay], features: list[Tensor]) -> tuple[Tensor, list[float]]:
     """A linear classifier of the flaws. Returns its directions, and each overlay's chance of being good."""
     means = torch.stack([f.float().mean(0) for f in features])
     centre, spread = means.mean(0), means.std(0)
-    clear = torch.tensor([not overlay.slight for overlay in overlays])
-    inputs, flaws = (means - centre) / spread, torch.tensor([FLAWS.index(overlay.flaw) for overlay in overlays])
+    inputs, flaws = (means - centre) / spread, flaw_chances(overlays)
     probe = torch.nn.Linear(means.shape[1], len(FLAWS))
     optimizer = torch.optim.LBFGS(probe.parameters(), max_iter=100)
 
     def loss() -> Tensor:
         optimizer.zero_grad()
-        value = (
-            torch.nn.functional.cross_entropy(probe(inputs[clear]), flaws[clear]) + 0.02 * probe.weight.square().sum()
-        )
+        value = cross_entropy(probe(inputs), flaws) + 0.2 * probe.weight.square().sum()
         value.backward()
         return value
 

@@ -108,7 +108,7 @@ def make_overlays(seed: int) -> list[tuple[Image.Image, Overlay, np.ndarray]]:
 
 def overlay_example(rng: Random, overlay: Overlay, chance_good: float) -> Example | None:
     """A mask is borderline if it is slightly wrong, or if the picture leaves `chance_good` near one half."""
-    if overlay.slight and abs(chance_good - 0.5) > 0.27:
+    if overlay.slight and abs(chance_good - 0.5) > 0.38:
         return None  # its flaw does not show, so it would only teach guessing
     unclear = abs(chance_good - 0.5) < 0.15
     rating, good = overlay.slight or rng.random() < (0.6 if unclear else 0.35), overlay.flaw == "good"
