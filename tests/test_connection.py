@@ -204,3 +204,8 @@ def test_ask_shows_steps_stays_in_its_root_and_keeps_no_key(mock_model, lab, xra
     assert status == 1 and "outside the data folder" in printed and "Out of turns" in printed
     saved = (lab / "xraylab_out/traces.jsonl").read_text()
     assert json.loads(saved)["outcome"] == "out_of_turns" and "sk-secret" not in saved
+
+
+def test_the_built_in_models_own_name_never_goes_to_a_server(mock_model, monkeypatch):
+    monkeypatch.setenv("XRAYLAB_MODEL", "openai:smolvlm-256m-xraylab")
+    assert choose_model().base_url is None

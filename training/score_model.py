@@ -22,7 +22,7 @@ from helpers.agents.builtin.server import serve
 from helpers.agents.connection import open_client
 from helpers.agents.providers import as_dict
 from helpers.agents.reflection import AreaReview, ask_json, close_overlay, review_overlay
-from helpers.agents.settings import ModelChoice
+from helpers.agents.settings import BUILT_IN, ModelChoice
 from helpers.evals.judge import judge_mask
 from helpers.evals.metrics import rate
 from helpers.evals.spoiling import FLAWS, mask_case, spoil
@@ -31,7 +31,6 @@ from helpers.imaging.overlay import draw_overlay
 
 CASES = Path(__file__).with_name("cases")
 TOOLS = {tool["name"]: tool for tool in json.loads((CASES / "tools.json").read_text(encoding="utf-8"))}
-MODEL = "openai:scored"
 PARSES = "Calls and requested JSON parse"
 NUMBER = re.compile(r"\d+(?:\.\d+)?")
 Marks = Iterator[tuple[str, bool, object]]  # a row of the table, whether the model was right, and what it said
@@ -71,7 +70,7 @@ def tool_marks(client: Any, case: Json, row: str) -> Marks:
     )
     mistakes, answer = list[object](), ""
     for number, wanted in enumerate([*case["calls"], None]):
-        response = client.chat.completions.create(MODEL, messages, tools=tools).choices[0]
+        response = client.chat.completions.create(BUILT_IN, messages, tools=tools).choices[0]
         yield PARSES, response.finish_reason != "length", response.message.content
         made = [
             with_defaults(c.function.name, json.loads(c.function.arguments)) for c in response.message.tool_calls or []
@@ -95,7 +94,7 @@ def tool_marks(client: Any, case: Json, row: str) -> Marks:
     if row.startswith("Whole"):
         answer = (
             answer
-            or client.chat.completions.create(MODEL, messages, tools=tools, tool_choice="none")
+            or client.chat.completions.create(BUILT_IN, messages, tools=tools, tool_choice="none")
             .choices[0]
             .message.content
         )
@@ -113,7 +112,7 @@ def area_marks(client: Any, case: Json) -> Marks:
     first = opening(case, case["prompt"])
     again = [*first, {"role": "assistant", "content": case["draft"]}, {"role": "user", "content": case["follow_up"]}]
     for row, messages in (("Area plausibility, and the step to blame", first), ("Self-critique", again)):
-        reply = ask_json(client, MODEL, messages, AreaReview)
+        reply = ask_json(client, BUILT_IN, messages, AreaReview)
         yield PARSES, reply.answer is not None, reply.text
         wanted = ("plausible" if case["step"] == "none" else "not plausible", case["step"])
         yield (
@@ -126,7 +125,7 @@ def area_marks(client: Any, case: Json) -> Marks:
 def overlay_marks(client: Any, seed: int, number: int) -> Marks:
     flaw = FLAWS[number % 4]
     case = mask_case(seed, number, flaw)
-    answer = review_overlay(client, MODEL, close_overlay(case.image, case.masks)).answer
+    answer = review_overlay(client, BUILT_IN, close_overlay(case.image, case.masks)).answer
     yield PARSES, answer is not None, None
     for row in ("Overlay verdict", f"Overlay verdict: {flaw}"):
         yield row, answer is not None and (answer.verdict == "plausible") == (flaw == "good"), None
@@ -138,7 +137,7 @@ def judge_marks(client: Any, seed: int, number: int) -> Marks:
     case = mask_case(
         seed + 1, number, "good" if kind == "good" else FLAWS[1 + number % 3], slight=kind == "slightly wrong"
     )
-    answer = judge_mask(client, MODEL, case.image, case.masks).answer
+    answer = judge_mask(client, BUILT_IN, case.image, case.masks).answer
     rating = answer.rating if answer else None
     yield PARSES, answer is not None, None
     yield "Judge: called borderline", rating == "borderline", None
@@ -159,7 +158,7 @@ def real_marks(client: Any, folder: Path) -> Marks:
                 "another red and opacity": draw_overlay(case.scan.pixels, masks, opacity, red),
             }
             for look, overlay in drawn.items():
-                answer = review_overlay(client, MODEL, overlay).answer
+                answer = review_overlay(client, BUILT_IN, overlay).answer
                 yield (
                     f"Real scans, {look}: {flaw}",
                     answer is not None and (answer.verdict == "plausible") == (flaw == "good"),
@@ -170,7 +169,7 @@ def real_marks(client: Any, folder: Path) -> Marks:
 def main(split: str = "test", adapter: Path = ADAPTER, real_xrays: Path | None = None, only: str = "") -> None:
     """Tune on --split dev, which prints the mistakes. --only takes some of tools,restraint,areas,overlays,judge."""
     client, seed, count = (
-        open_client(ModelChoice(MODEL, serve(Engine(adapter)), "none")),
+        open_client(ModelChoice(BUILT_IN, serve(Engine(adapter)), "none")),
         *((500, 100) if split == "test" else (600, 40)),
     )
     groups = {

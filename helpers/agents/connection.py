@@ -17,7 +17,7 @@ def open_client(choice: ModelChoice) -> aisuite.Client:
         raise ValueError(
             f"aisuite has no provider {choice.provider!r}. For vLLM, write openai:NAME and set XRAYLAB_BASE_URL."
         )
-    if choice.model == BUILT_IN:
+    if choice.model == BUILT_IN and not choice.base_url:
         from helpers.agents.builtin.server import builtin_url  # loads torch and transformers
 
         choice = replace(choice, base_url=builtin_url(), api_key="none")

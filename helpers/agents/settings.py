@@ -76,7 +76,7 @@ def choose_model(critic: bool = False) -> ModelChoice:
     model, base_url = settings.get(f"{prefix}_MODEL"), settings.get(f"{prefix}_BASE_URL")
     if model is None and base_url:
         raise ValueError(f"{prefix}_BASE_URL is set but {prefix}_MODEL is not. Name the model that the server holds.")
-    if model in (None, "builtin"):
+    if model is None or model.lower() in ("builtin", BUILT_IN):
         return ModelChoice()
     provider, _, name = model.partition(":")
     if not name or not provider.isidentifier():

@@ -98,6 +98,8 @@ def random_reading(rng: Random) -> Reading:
     count = int(most * spread) + 1 if step == "component_filtering" else max(1, int(most / spread))
     if step == "thresholding":
         chip = void = count = 0
+    if step == "none" and rng.random() < 0.15:  # a perfect joint
+        void = count = 0
     needed = step == "component_filtering"
     return Reading(
         chip,
