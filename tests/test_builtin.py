@@ -11,6 +11,7 @@ from helpers.agents.builtin import engine
 from helpers.agents.builtin.prompt import Piece, render
 from helpers.agents.loop import ASSISTANT, run_agent
 from helpers.agents.reflection import picture_messages
+from helpers.agents.tools import Toolbox
 from helpers.imaging.mask_files import read_masks
 
 REQUEST = (
@@ -49,6 +50,11 @@ def post(builtin):
 
 def choice(response):
     return response.json()["choices"][0]
+
+
+def test_a_mask_goes_to_the_mask_tool_when_every_tool_is_on_offer(builtin, lab):
+    trace = run_agent(*builtin, REQUEST, Toolbox().for_model())
+    assert [step.tool for step in trace.calls] == ["normalize_xray", "check_void_ratio"]
 
 
 @pytest.mark.parametrize("system", [None, ASSISTANT])

@@ -180,3 +180,7 @@ def test_checking_a_doubted_mask_cannot_clear_its_scan_until_a_person_edits_it(l
     assert "status=REVIEW" in check_void_ratio(mask) and "polarity" in check_void_ratio(mask)
     Image.fromarray(read_masks(mask).to_labels()).save(mask)
     assert "status=OK" in check_void_ratio(mask)
+
+
+def test_a_mask_is_not_inspected_as_if_it_were_a_scan(lab):
+    assert "status=UNMEASURABLE" in (text := inspect_xray("scan_0451_mask.png")) and "check_void_ratio" in text

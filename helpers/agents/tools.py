@@ -116,6 +116,8 @@ class Toolbox:
         pipeline, reports = self.pipeline.swap(recipe=self.pipeline.recipe.with_limit(threshold)), {}
         try:
             path = self.original(image_path)
+            if why_not_a_scan(path) == "a mask":
+                raise UnreadableError(f"{path.name} is a mask. Use check_void_ratio on it, or give the scan.")
             for page, stem in self.pages(path).items():
                 found, target = pipeline(read_scan(path, page)), Path(f"{stem}_mask.png")
                 save_masks(found.masks, target, found.doubts)

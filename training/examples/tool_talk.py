@@ -8,7 +8,7 @@ from random import Random
 
 from helpers.agents.builtin.prompt import Json
 from training.examples.catalogue import Result, Tool, course_tool, made_up_tool, plain_words, run, verdict_result
-from training.examples.wording import WORDS, Example, say, spoken, turn, value_of
+from training.examples.wording import WORDS, Example, file_stem, say, spoken, turn, value_of
 
 BACK_REFERENCES = {
     "scan": "[the result|that image|the output|the new file|that file|the file you get]",
@@ -316,11 +316,27 @@ def polish(rng: Random, plan: Plan) -> str:
     return text
 
 
+def mask_or_scan(rng: Random) -> Plan:
+    """Both measuring tools are on offer, and often only the file's name tells which one fits."""
+    tools = {family: course_tool(rng, family) for family in ("normalize", "check", "inspect")}
+    stem = say(rng, f"[scan_{rng.randrange(9999):04}|scan_{rng.randrange(999)}|{file_stem(rng)}]")
+    scan = stem + say(rng, "[.tif|.tif|.tif|.png|.jpg]")
+    family, name = rng.choice([("check", f"{stem}_mask.png")] * 3 + [("inspect", scan)] * 2)
+    asks = "[check the void ratio [in|of|for] {0}|measure the voiding [in|of] {0}|see if {0} passes|?is {0} OK|?what is the void ratio of {0}]"
+    tool = replace(tools[family], asks=asks) if rng.random() < 0.75 else tools[family]
+    if rng.random() < 0.6:
+        only = step(rng, tool, (name, name), question=True)
+        return Plan(only.clause, [only], report([only]), tuple(tools.values()))
+    steps = [step(rng, tools["normalize"], (scan, scan)), step(rng, tool, (name, name))]
+    request = say(rng, WORDS["two_steps"][:4]).format(*(s.clause for s in steps))
+    return Plan(request, steps, report(steps), tuple(tools.values()))
+
+
 PLANS = {single: 22, sequence: 19, course_job: 8, repeated: 4, chain: 10, conditional: 19, failure: 8, no_call: 10}
 
 
-def tool_example(rng: Random) -> Example:
-    plan = rng.choices(list(PLANS), list(PLANS.values()))[0](rng)
+def tool_example(rng: Random, make_plan: Callable[[Random], Plan] | None = None) -> Example:
+    plan = (make_plan or rng.choices(list(PLANS), list(PLANS.values()))[0])(rng)
     offered = {tool.family: tool for tool in (*plan.unused, *(s.tool for s in plan.steps))}
     for _ in range(max(rng.choice([0, 0, 1, 1, 1, 2]), 2 - len(offered))):
         extra = any_tool(
