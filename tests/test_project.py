@@ -57,6 +57,7 @@ def test_links_resolve():
         path: "\n".join(c.source for c in nbformat.read(path, 4).cells if c.cell_type == "markdown")
         for path in ROOT.glob("notebooks/*.ipynb")
     }
+    texts = {page: re.sub(r"(?s)```.*?```", "", text) for page, text in texts.items()}  # f[i](x) in code is no link
     links = [(page, target) for page, text in texts.items() for target in re.findall(r"\]\((?!https?:)([^)#]+)", text)]
     assert links and not [(page.name, target) for page, target in links if not (page.parent / target).exists()]
 

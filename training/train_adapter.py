@@ -20,7 +20,7 @@ from helpers.agents.builtin.prompt import CALL, render
 from training.examples.areas import area_example
 from training.examples.free_talk import free_examples
 from training.examples.overlays import overlay_example
-from training.examples.tool_talk import chat_example, mask_or_scan, tool_example
+from training.examples.tool_talk import chat_example, close_call_example, tool_example
 from training.examples.wording import Example
 from training.lora import add_lora, decaying, save_lora
 from training.vision import aim_connector, encode_overlays, fit_probe
@@ -80,7 +80,7 @@ def batch_loss(network: Network, batch: list[Encoded]) -> Tensor:
 def main(
     out: Path = ADAPTER,
     tool_examples: int = 3_400,
-    mask_or_scan_examples: int = 300,
+    close_call_examples: int = 600,
     area_examples: int = 1_300,
     chat_examples: int = 226,
     overlay_examples: int = 1_500,
@@ -104,7 +104,7 @@ def main(
     overlays, features = encode_overlays(network, overlay_scans, seed)
     makers = [tool_example] * tool_examples + [area_example] * area_examples + [chat_example] * chat_examples
     examples = [encode(network, make(rng)) for make in makers]
-    examples += [encode(network, tool_example(rng, mask_or_scan)) for _ in range(mask_or_scan_examples)]
+    examples += [encode(network, close_call_example(rng)) for _ in range(close_call_examples)]
     for done in range(math.ceil(free_passes)):
         free = free_examples(rng)
         examples += [encode(network, e) for e in rng.sample(free, round(len(free) * min(1, free_passes - done)))]

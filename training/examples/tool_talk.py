@@ -354,6 +354,11 @@ def tool_example(rng: Random, make_plan: Callable[[Random], Plan] | None = None)
     )
 
 
+def close_call_example(rng: Random) -> Example:
+    """The choices that the lessons lean on, and that a small model loses first."""
+    return tool_example(rng, rng.choices([mask_or_scan, course_job, conditional], [3, 3, 6])[0])
+
+
 def chat_example(rng: Random) -> Example:
     """No tools: a question about a term, or a result to put into words."""
     messages = [turn("system", say(rng, WORDS["roles"]))] if rng.random() < 0.5 else []
