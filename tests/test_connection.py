@@ -165,7 +165,8 @@ def test_anthropic_keeps_its_system_prompt_and_makes_one_call_at_a_time(anthropi
 def test_anthropic_is_asked_for_json_in_words(anthropic):
     requests = anthropic({"type": "text", "text": '```json\n{"verdict": "not plausible", "reason": "No."}\n```'})
     assert review_overlay(*connect(), PICTURE).answer.verdict == "not plausible"
-    assert "only JSON" in requests[0]["messages"][-1]["content"][-1]["text"]
+    asked = requests[0]["messages"][-1]["content"][-1]["text"]
+    assert "only JSON" in asked and "not plausible" in asked
     assert requests[0]["messages"][0]["content"][1]["type"] == "image"
 
 

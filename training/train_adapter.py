@@ -103,8 +103,8 @@ def main(
     network.fold_in(seeing)
     overlays, features = encode_overlays(network, overlay_scans, seed)
     makers = [tool_example] * tool_examples + [area_example] * area_examples + [chat_example] * chat_examples
+    makers += [close_call_example] * close_call_examples
     examples = [encode(network, make(rng)) for make in makers]
-    examples += [encode(network, close_call_example(rng)) for _ in range(close_call_examples)]
     for done in range(math.ceil(free_passes)):
         free = free_examples(rng)
         examples += [encode(network, e) for e in rng.sample(free, round(len(free) * min(1, free_passes - done)))]

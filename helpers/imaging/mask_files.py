@@ -32,7 +32,8 @@ def save_masks(masks: Masks, path: str | Path, doubts: Sequence[str] = ()) -> No
 
 def read_doubts(path: Path) -> list[str]:
     """The doubts saved with a mask, unless a person has corrected it since."""
-    return our_marks(path).get("Doubts", "").splitlines() if is_replaceable(path) else []
+    doubts = our_marks(path).get("Doubts", "").splitlines()
+    return doubts if doubts and is_replaceable(path) else []  # that test decodes the whole mask again
 
 
 def indices_look_like_labels(indices: np.ndarray, palette: list[int]) -> bool:
