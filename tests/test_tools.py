@@ -184,3 +184,9 @@ def test_checking_a_doubted_mask_cannot_clear_its_scan_until_a_person_edits_it(l
 
 def test_a_mask_is_not_inspected_as_if_it_were_a_scan(lab):
     assert "status=UNMEASURABLE" in (text := inspect_xray("scan_0451_mask.png")) and "check_void_ratio" in text
+
+
+def test_checking_the_mask_of_a_joint_cut_by_padding_cannot_clear_its_scan(lab):
+    tifffile.imwrite("cut.tif", np.pad(read_scan("scan_0452.tif").pixels[:, :250], 60))
+    for text in (inspect_xray("cut.tif"), check_void_ratio("xraylab_out/cut_mask.png")):
+        assert "status=REVIEW" in text and text.count("cuts joint 1") == 1

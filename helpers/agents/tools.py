@@ -10,7 +10,7 @@ from typing import ParamSpec
 
 from helpers.agents.records import NormalizedScan, ScanList, VoidReport
 from helpers.agents.workspace import Workspace
-from helpers.imaging.finding import page_name, walk, why_not_a_scan
+from helpers.imaging.finding import named_as_mask, page_name, walk, why_not_a_scan
 from helpers.imaging.mask_files import read_doubts, read_masks, save_masks
 from helpers.imaging.measuring import Measurement, measure
 from helpers.imaging.normalization import clip_percentiles
@@ -116,7 +116,7 @@ class Toolbox:
         pipeline, reports = self.pipeline.swap(recipe=self.pipeline.recipe.with_limit(threshold)), {}
         try:
             path = self.original(image_path)
-            if why_not_a_scan(path) == "a mask":
+            if named_as_mask(path):
                 raise UnreadableError(f"{path.name} is a mask. Use check_void_ratio on it, or give the scan.")
             for page, stem in self.pages(path).items():
                 found, target = pipeline(read_scan(path, page)), Path(f"{stem}_mask.png")

@@ -25,6 +25,11 @@ def walk(folder: Path, leave_out: Path | None = None) -> Iterator[Path]:
             yield from walk(path, leave_out)
 
 
+def named_as_mask(path: Path) -> bool:
+    beside_images = path.parent.name == "masks" and path.parent.with_name("images").is_dir()
+    return path.suffix.lower() == ".png" and (beside_images or path.stem.lower().endswith("_mask"))
+
+
 def why_not_a_scan(path: Path) -> str | None:
     if path.is_dir():
         return "a linked or locked folder: give it as a path of its own"
@@ -38,8 +43,7 @@ def why_not_a_scan(path: Path) -> str | None:
         return None
     if our_marks(path):
         return "an output of xraylab"
-    beside_images = path.parent.name == "masks" and path.parent.with_name("images").is_dir()
-    return "a mask" if beside_images or path.stem.lower().endswith("_mask") else None
+    return "a mask" if named_as_mask(path) else None
 
 
 def find_scans(folder: Path) -> list[Path]:

@@ -16,7 +16,7 @@ from helpers.imaging.normalization import BlankImageError, inside_padding, stret
 from helpers.imaging.postprocessing import Prediction, postprocess
 from helpers.imaging.reading import Scan, read_scan
 from helpers.imaging.recipe import Recipe
-from helpers.imaging.verdict import Status, Verdict, decide
+from helpers.imaging.verdict import Status, Verdict, cut_joints, decide
 
 COMPONENTS = ("normalization", "segmentation_model", "postprocessing", "confidence_estimation")
 MOST_COLOUR = 0.02
@@ -127,6 +127,8 @@ class Pipeline:
             f"The network is unsure of this mask (uncertainty {confidence.uncertainty:.2f}).": not confidence.trusted,
         }
         doubts = [doubt for doubt, holds in checks.items() if holds]
+        if not wanted.all():  # a saved mask does not show where padding or a recipe's region ends
+            doubts += cut_joints(measurement)
         verdict = decide(measurement, self.recipe, doubts)
         if blank:
             verdict = Verdict(Status.UNMEASURABLE, "The image is blank.")

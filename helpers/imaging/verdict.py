@@ -40,14 +40,18 @@ def over_limit(measurement: Measurement, recipe: Recipe) -> Iterator[str]:
         yield f"One void covers {worst.largest_void_ratio:.1%} of joint {worst.id}, over the limit of {percent(limit)}."
 
 
+def cut_joints(measurement: Measurement) -> Iterator[str]:
+    if cut := [joint.id for joint in measurement.joints if joint.cut_by_frame]:
+        yield f"The frame cuts joint {cut[0]}" + (f" and {len(cut) - 1} more." if cut[1:] else ".")
+
+
 def needs_a_look(measurement: Measurement, recipe: Recipe) -> Iterator[str]:
     joints, limit = measurement.joints, recipe.void_limit
     if measurement.stray_void_px:
         yield f"{measurement.stray_void_px:,} void pixels lie outside every joint."
     if lifted := [joint.id for joint in joints if joint.lifted_px]:
         yield f"Joint {lifted[0]} may be lifted."
-    if cut := [joint.id for joint in joints if joint.cut_by_frame]:
-        yield f"The frame cuts joint {cut[0]}" + (f" and {len(cut) - 1} more." if cut[1:] else ".")
+    yield from cut_joints(measurement)
     if recipe.expected_joints not in (None, len(joints)):
         yield f"Found {len(joints)} joint(s), but the recipe expects {recipe.expected_joints}."
     worst = max(joints, key=lambda joint: joint.void_ratio)
@@ -63,7 +67,7 @@ def decide(measurement: Measurement, recipe: Recipe, doubts: Sequence[str] = ())
         return Verdict(Status.UNMEASURABLE, f"No joint was found.{stray}")
     failures, doubts = list(over_limit(measurement, recipe)), [*doubts, *needs_a_look(measurement, recipe)]
     if failures or doubts:
-        return Verdict(Status.FLAGGED if failures else Status.REVIEW, " ".join([*failures, *doubts]))
+        return Verdict(Status.FLAGGED if failures else Status.REVIEW, " ".join(dict.fromkeys(failures + doubts)))
     return Verdict(
         Status.OK, f"The worst joint is {worst.void_ratio:.1%} void, within the limit of {percent(recipe.void_limit)}."
     )
