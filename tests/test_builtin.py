@@ -125,6 +125,40 @@ def test_tool_choice(post):
     )
 
 
+def offer(name, text, required, **fields):
+    parameters = {"type": "object", "properties": fields, "required": required}
+    return {"type": "function", "function": {"name": name, "description": text, "parameters": parameters}}
+
+
+def test_an_optional_argument_is_sent_only_when_it_is_asked_for(post):
+    tool = offer("print_label", "Print a lot's label.", ["lot"], lot={"type": "string"}, copies={"type": "integer"})
+    plain, three = (
+        choice(post([{"role": "user", "content": text}], tools=[tool], stop=","))["message"]["tool_calls"][0]
+        for text in ("Print a label for lot A7.", "Print 3 copies of the label for lot A7.")
+    )
+    assert json.loads(plain["function"]["arguments"]) == {"lot": "A7"}
+    assert json.loads(three["function"]["arguments"]) == {"lot": "A7", "copies": 3}
+
+
+@pytest.mark.parametrize(("found", "held"), [(71, True), (96, False)])
+def test_a_condition_is_checked_apart_from_the_reply(post, found, held):
+    call = {"function": {"name": "get_yield", "arguments": '{"lot": "A7"}'}}
+    messages = [
+        {"role": "user", "content": "Get the yield of lot A7, and hold the lot if it is under 90."},
+        {"role": "assistant", "tool_calls": [call]},
+        {"role": "tool", "content": f"yield={found}"},
+    ]
+    reply = choice(post(messages, tools=TOOLS, stop="\n"))["message"]
+    assert str(found) in reply["reasoning_content"] and "Wanted" not in (reply["content"] or "")
+    assert [made["function"]["name"] for made in reply.get("tool_calls", [])] == ["hold_lot"] * held
+
+
+@pytest.mark.parametrize("arguments", ["{not json", "[1]", ""])
+def test_a_broken_call_in_the_history_is_shown_as_it_is(arguments):
+    messages = [{"role": "assistant", "tool_calls": [{"function": {"name": "hold_lot", "arguments": arguments}}]}]
+    assert f" CALL hold_lot {arguments}" in [piece.text for piece in render(messages, [TOOLS[0]["function"]])]
+
+
 def test_json_parses_even_for_an_unknown_schema_at_a_high_temperature(post):
     fields = {"colour": {"enum": ["teal", "mauve"]}, "count": {"type": "integer", "minimum": 1, "maximum": 9}}
     wanted = {

@@ -16,10 +16,10 @@ CACHE = Path("checkpoints")
 SCANS_PER_FILE = 100
 
 
-def encode_overlays(network: Network, scans: int, seed: int) -> tuple[list[Overlay], list[Tensor]]:
+def encode_overlays(network: Network, scans: int) -> tuple[list[Overlay], list[Tensor]]:
     """Overlays of simulated scans, and their features. Delete checkpoints/ after changing them or the encoder."""
     overlays, features = [], []
-    for start in trange(seed * scans, (seed + 1) * scans, SCANS_PER_FILE, desc="Encoding overlays", disable=None):
+    for start in trange(0, scans, SCANS_PER_FILE, desc="Encoding overlays", disable=None):
         path = CACHE / f"overlays_{start}.pt"
         if not path.exists():
             made = [pair for number in range(start, start + SCANS_PER_FILE) for pair in make_overlays(number)]

@@ -12,6 +12,9 @@ from helpers.agents.builtin.prompt import Json
 from training.examples.wording import Example, say, turn, value_of
 
 WRITTEN = tomllib.loads(Path(__file__).with_name("area_prompts.toml").read_text(encoding="utf-8"))
+PARTS = tomllib.loads(Path(__file__).with_name("area_parts.toml").read_text(encoding="utf-8"))
+PART_NOUNS = "[chip|chip|chip|chip|die|die|pad|joint]"
+PIECE_NOUNS = "[components|components|voids|voids|islands|blobs|fragments|patches|regions|pieces|clusters|specks|spots|pockets|objects|segments]"
 ROLE = "[You are|You're|Act as|Role:] [a|our] [semiconductor imaging QA reviewer|semiconductor imaging QA reviewer|QA reviewer for X-ray images|careful quality reviewer|solder inspection reviewer]."
 CONTAINMENT = [
     "[A void|Every void|Each void] [lies|sits|is] [inside|within] [the|its] chip, so [the |]void area [cannot|can never|must not] [exceed|be larger than|be bigger than] [the |]chip area[| (containment)|; if it does, blame containment|. Containment enforces this].",
@@ -85,16 +88,20 @@ class Reading:
         return f"{self.reason()} That is {end}"
 
 
-def random_reading(rng: Random) -> Reading:
+def random_limit(rng: Random) -> int:
+    return rng.choice([rng.randint(5, 99), rng.randint(5, 99), 5 * rng.randint(2, 30), 50 * rng.randint(2, 20)])
+
+
+def random_reading(rng: Random, most: int | None = None) -> Reading:
     step = rng.choices(["none", "containment", "component_filtering", "thresholding"], [40, 35, 20, 5])[0]
     digits = rng.choice([0, 0, -1, -2, -2, -3])
     chip = max(1000, round(int(10 ** rng.uniform(3, 5.8)), digits))
     gap = rng.choice([rng.uniform(1.005, 1.12), rng.uniform(1.1, 2), rng.uniform(1.1, 4), rng.uniform(3, 14)])
     void = round(int(chip * gap if step == "containment" else chip / gap), digits)
     if void == chip or not void:
-        return random_reading(rng)
-    most = rng.choice([rng.randint(5, 99), 5 * rng.randint(2, 20), 50 * rng.randint(2, 20)])
-    spread = rng.choice([rng.uniform(1.05, 1.5), rng.uniform(1.5, 4), rng.uniform(3, 20)])
+        return random_reading(rng, most)
+    most = most or random_limit(rng)
+    spread = rng.choice([rng.uniform(1, 1.3), rng.uniform(1.5, 4), rng.uniform(3, 20)])
     count = int(most * spread) + 1 if step == "component_filtering" else max(1, int(most / spread))
     if step == "thresholding":
         chip = void = count = 0
@@ -193,7 +200,7 @@ def json_answer(rng: Random, reading: Reading) -> tuple[Json, str]:
             reading.step,
         ),
     ]
-    if rng.random() < 0.15:
+    if rng.random() < 0.08:
         fields = [*fields[1:], fields[0]]
     return {"properties": {name: schema for name, schema, _ in fields}}, json.dumps(
         {name: value for name, _, value in fields}
@@ -218,23 +225,31 @@ def draft_answer(rng: Random, reading: Reading, step: str) -> str:
     )
 
 
-def written_opening(rng: Random) -> tuple[Reading, list[Json]]:
-    """A model-written prompt, with numbers that its rules can decide."""
-    prompt = Template(rng.choice(WRITTEN["prompts"]))
-    counted = "most" in prompt.get_identifiers()
+def decidable_reading(rng: Random, template: str, most: int | None = None) -> Reading:
+    """Numbers that the rules in a model-written prompt can decide."""
+    counted = "most" in Template(template).get_identifiers()
     while True:
-        reading = random_reading(rng)
+        reading = random_reading(rng, most)
         if not counted:
             reading = replace(reading, components=None, most_components=None)
         elif reading.components is None or reading.most_components is None:
             continue
-        if reading.step != "thresholding" or "hreshold" in prompt.template:
+        if reading.step != "thresholding" or "hreshold" in template:
             break
-    if re.search(r'[",:=] ?\$\{?(chip|void)\}?[,}]', prompt.template):  # a comma there would split the number
-        reading = replace(reading, separator="d")
+    if re.search(r'[",:=] ?\$\{?(chip|void)\}?[,}]|,\$', template):  # a comma there would split the number
+        return replace(reading, separator="d")
+    return reading
+
+
+def fill(template: str, reading: Reading, **nouns: str) -> str:
     numbers = zip(("chip", "void", "count", "most"), astuple(reading), strict=False)
-    text = prompt.substitute({name: reading.show(number or 0) for name, number in numbers})
-    return reading, [turn("system", say(rng, ROLE))] * (rng.random() < 0.25) + [turn("user", text)]
+    return Template(template).substitute({name: reading.show(number or 0) for name, number in numbers}, **nouns)
+
+
+def written_opening(rng: Random) -> tuple[Reading, list[Json]]:
+    prompt = rng.choice(WRITTEN["prompts"])
+    reading = decidable_reading(rng, prompt)
+    return reading, [turn("system", say(rng, ROLE))] * (rng.random() < 0.25) + [turn("user", fill(prompt, reading))]
 
 
 def generated_opening(rng: Random) -> tuple[Reading, list[Json]]:
@@ -251,8 +266,27 @@ def generated_opening(rng: Random) -> tuple[Reading, list[Json]]:
     return reading, [turn("system", system)] * bool(system) + [turn("user", user)]
 
 
-def area_example(rng: Random) -> Example:
-    reading, messages = (written_opening if rng.random() < 0.7 else generated_opening)(rng)
+def combined_openings(rng: Random) -> list[tuple[Reading, list[Json]]]:
+    """One model-written set of rules, with three findings that are each worded in their own way."""
+    counted = rng.random() < 0.88
+    suffix = "" if counted else "_without_count"
+    rules, most = rng.choice(PARTS["rules" + suffix]), random_limit(rng)
+    nouns = {"part": say(rng, PART_NOUNS), "pieces": say(rng, PIECE_NOUNS)}
+    role, gap, in_system = say(rng, f"[{ROLE} ||]"), rng.choice(["\n", " "]), rng.random() < 0.3
+    openings = []
+    for _ in range(3):
+        finding, question = rng.choice(PARTS["findings" + suffix]), rng.choice(PARTS["questions"])
+        reading = decidable_reading(rng, rules + gap + finding, most)
+        if in_system:
+            texts = {"system": role + rules, "user": finding + gap + question}
+        else:
+            orders = [[rules, finding, question]] * 4 + [[finding, rules, question]] * 3 + [[question, rules, finding]]
+            texts = {"user": role + gap.join(rng.choice(orders))}
+        openings.append((reading, [turn(who, fill(text, reading, **nouns)) for who, text in texts.items()]))
+    return openings
+
+
+def area_example(rng: Random, reading: Reading, messages: list[Json]) -> Example:
     schema, answer = json_answer(rng, reading) if rng.random() < 0.5 else (None, reading.answer())
     if rng.random() < 0.3:
         blamed = (
@@ -272,3 +306,12 @@ def area_example(rng: Random) -> Example:
                 turn("user", say(rng, rng.choice([FOLLOW_UPS, WRITTEN["follow_ups"]]))),
             ]
     return Example([*messages, turn("assistant", answer)], reply_schema=schema)
+
+
+def area_group(rng: Random) -> list[Example]:
+    """Three conversations. Under the same rules, they share the cost of reading them."""
+    if rng.random() < 0.4:
+        openings = combined_openings(rng)
+    else:
+        openings = [opening(rng) for opening in rng.choices([written_opening, generated_opening], [8, 1], k=3)]
+    return [area_example(rng, *opening) for opening in openings]

@@ -58,24 +58,27 @@ NOTES = {
     "date": "[As YYYY-MM-DD|ISO date].",
     "id": "[The|Its] [id|identifier|number|code][|, e.g. AB-12].",
 }
+STATUSES = "[|||. Returns the ratio and a status|. The verdict is OK, REVIEW, FLAGGED or UNMEASURABLE|. A person must look at anything that is not OK| (FLAGGED means over the limit)]"
 COURSE_ROWS = {
     "normalize": [
         "[normalize_xray|normalize_xray|normalize_xray|normalize_xray|normalize_scan|normalize]",
-        "[Normalize|Rescale|Stretch|Convert] [a|a raw|a 16-bit] [X-ray|scan|X-ray scan|X-ray image] [to 8 bits|for viewing|by percentile clipping|to an 8-bit PNG][| and return the new file's path| and save it]",
+        "[[Normalize|Normalize|Rescale|Stretch|Convert] [a|a raw|a 16-bit] [X-ray|scan|X-ray scan|X-ray image] [to 8 bits|for viewing|by percentile clipping|to an 8-bit PNG]|[Normalize|Stretch|Even out] [a scan's|an X-ray's|a radiograph's] [contrast|grey levels]][| and return the new file's path| and save it|; gives the output's path|. Returns where the copy was saved]",
         "[image_path|image_path|image_path|path]:scan[ low_percentile:small=2.0 high_percentile:count=98.0| low_percentile:small=2.0 high_percentile:count=98.0|]",
         "[normalize {0}|normalize {0}|normalise {0}|normalize the scan {0}|run normalization on {0}|convert {0} to 8-bit|make a viewable PNG of {0}|stretch the contrast of {0}|make {0} easier to see|rescale {0}|get {0} normalized|prepare {0} for viewing|give me an 8-bit copy of {0}]",
         "normalized",
     ],
     "check": [
         "[check_void_ratio|check_void_ratio|check_void_ratio|check_void_ratio|void_ratio|measure_voids]",
-        "[Measure|Compute|Check|Calculate] [the void ratio|the voiding|void area over chip area] [of|in|from] [a|a saved|a segmentation] mask[| and compare it with a limit| and flag it if too high| against a threshold]",
+        "[Measure|Compute|Check|Calculate] [the void ratio|the voiding|void area over chip area] [of|in|from] [a|a saved|a segmentation] mask[| and compare it with a limit| and flag it if too high| against a threshold]"
+        + STATUSES,
         "[mask_path|mask_path|mask_path|mask_file]:mask threshold:fraction=0.3",
         "[check the void ratio [in|of|for] {0}|check the void ratio in {0}|measure the voiding in [the mask |]{0}|get the void ratio from {0}|check the mask {0}|compute the void percentage of {0}|see if the mask {0} passes|evaluate mask {0}|run the void check on {0}|?what is the void ratio [of|in] {0}|?how much voiding does the mask {0} show|?is the mask {0} within spec|?does mask {0} pass]",
         "verdict",
     ],
     "inspect": [
         "[inspect_xray|inspect_xray|inspect_xray|inspect_scan]",
-        "[Run the whole pipeline on [a|one] scan|Inspect a raw X-ray[| scan]|Find the voids in a scan|Segment and measure an X-ray image][| and give a verdict| and return its void ratio|, with no mask needed]",
+        "[Run the whole pipeline on [a|one] scan|Inspect a raw X-ray[| scan]|Find the voids in a scan|Segment and measure an X-ray image][| and give a verdict| and return its void ratio|, with no mask needed]"
+        + STATUSES,
         "image_path:scan threshold:fraction=0.3",
         "[inspect {0}|inspect the scan {0}|run the [full|whole] [pipeline|inspection] on {0}|analyze {0}|give me a verdict on the scan {0}|check the X-ray {0} for voids|check the void ratio of the scan {0}|put {0} through the pipeline|?is the scan {0} OK|?does the X-ray {0} pass inspection|?how much voiding is in the image {0}]",
         "verdict",
@@ -123,7 +126,7 @@ class Result:
 
 def build(rng: Random, row: list[str], family: str) -> Tool:
     name, description, signature, _, result = (say(rng, cell) for cell in row)
-    parameters, properties, noted = [], {}, rng.random() < (0.45 if family in COURSE_ROWS else 0.35)
+    parameters, properties, noted = [], {}, rng.random() < (0.65 if family in COURSE_ROWS else 0.35)
     for item in signature.split():
         own_name, kind, default = re.fullmatch(r"(\w+):([^=]+)(?:=(.+))?", item).groups()  # type: ignore[union-attr]
         if default and "/" not in kind:
@@ -136,9 +139,8 @@ def build(rng: Random, row: list[str], family: str) -> Tool:
             schema["default"] = default
         if noted:
             words = own_name.replace("_", " ")
-            ends = "[Percentile|Pixels past this percentile are|Clip point] " + (
-                "[mapped to |]black." if "low" in words else "[mapped to |]white."
-            )
+            shade, side = ("black", "[Bottom|Lower]") if "low" in words else ("white", "[Top|Upper]")
+            ends = f"[[Percentile|Pixels past this percentile are|Clip point] [mapped to |]{shade}|{side} [percentile|cut-off]][|, 0 to 100| in percent]."
             topic = "" if kind == "fraction" and words in ("opacity", "alpha") else kind
             schema["description"] = say(
                 rng,

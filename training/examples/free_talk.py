@@ -1,4 +1,9 @@
-"""Conversations that a larger language model wrote one by one, for the free wording that templates lack."""
+"""Conversations that a larger language model wrote one by one, for the free wording that templates lack.
+
+A file in written/ has three kinds of line. A `tool` defines one. A `kit` names the tools that are on offer in the
+conversations after it. A conversation's calls are [tool, arguments, result], with [relation, bound, found] added
+where the next step depends on that result.
+"""
 
 import json
 from pathlib import Path
@@ -6,18 +11,19 @@ from random import Random
 
 from helpers.agents.builtin.prompt import Json
 from training.examples.catalogue import course_tool
-from training.examples.wording import WORDS, Example, say, turn
+from training.examples.wording import WORDS, Example, call_turns, check_line, say, turn
 
+WRITTEN = Path(__file__).with_name("written")
 COURSE_TOOLS = {"normalize_xray": "normalize", "check_void_ratio": "check", "inspect_xray": "inspect"}
 
 
 def schema_of(rng: Random, line: Json) -> Json:
-    fields, noted = {}, rng.random() < 0.4
+    fields, notes = {}, line.get("notes", {}) if rng.random() < 0.85 else {}
     for name, given in line["parameters"].items():
         kind = given[0] if isinstance(given, list) else given
         fields[name] = {"enum": kind.split("|")} if "|" in kind else {"type": kind}
         fields[name] |= {"default": given[1]} if isinstance(given, list) else {}
-        fields[name] |= {"description": say(rng, f"[The|Which|Wanted] {name.replace('_', ' ')}.")} if noted else {}
+        fields[name] |= {"description": notes.get(name)}
     return {"name": line["tool"], "description": line["description"], "parameters": {"properties": fields}}
 
 
@@ -29,21 +35,27 @@ def course_schema(rng: Random, name: str) -> Json:
             return tool.schema
 
 
-def free_examples(rng: Random) -> list[Example]:
-    """Each conversation once, among other tools drawn at random from its own file."""
-    examples = []
-    for path in sorted(Path(__file__).with_name("written").glob("*.jsonl")):
-        lines = [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines() if line]
-        own = {line["tool"]: line for line in lines if "tool" in line}
-        for line in (line for line in lines if "request" in line):
-            names = {*(call[0] for call in line["calls"]), *line.get("also", [])}
-            while len(names) < rng.choice([2, 2, 3, 3, 4]):
-                names.add(rng.choice(list(COURSE_TOOLS if rng.random() < 0.3 else own)))
-            tools = [schema_of(rng, own[name]) if name in own else course_schema(rng, name) for name in sorted(names)]
-            messages = [turn("system", say(rng, WORDS["roles"]))] if rng.random() < 0.25 else []
-            messages.append(turn("user", line["request"]))
-            for name, arguments, result in line["calls"]:
-                call = {"function": {"name": name, "arguments": json.dumps(arguments, ensure_ascii=False)}}
-                messages += [turn("assistant", None, tool_calls=[call]), turn("tool", str(result))]
-            examples.append(Example([*messages, turn("assistant", line["answer"])], rng.sample(tools, len(tools))))
-    return examples
+def conversation(line: Json) -> list[Json]:
+    messages, check = [turn("user", line["request"])], None
+    for name, arguments, result, *condition in line["calls"]:
+        messages += call_turns(name, arguments, result, check)
+        check = check_line(*condition[0]) if condition else None
+    return [*messages, turn("assistant", line["answer"], reasoning_content=check)]
+
+
+def free_examples(rng: Random, folder: Path = WRITTEN) -> list[list[Example]]:
+    """Each conversation once, grouped by kit."""
+    kits: list[list[Example]] = []
+    for path in sorted(folder.glob("*.jsonl")):
+        own = {}
+        for line in map(json.loads, path.read_text(encoding="utf-8").splitlines()):
+            if "tool" in line:
+                own[line["tool"]] = line
+            elif "kit" in line:
+                names = rng.sample(line["kit"], len(line["kit"]))
+                tools = [schema_of(rng, own[name]) if name in own else course_schema(rng, name) for name in names]
+                system = turn("system", say(rng, WORDS["roles"]))
+                kits.append([])
+            else:
+                kits[-1].append(Example([system] * (rng.random() < 0.2) + conversation(line), tools))
+    return kits

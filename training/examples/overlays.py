@@ -111,7 +111,7 @@ def overlay_example(rng: Random, overlay: Overlay, chance_good: float) -> Exampl
     if overlay.slight and abs(chance_good - 0.5) > 0.38:
         return None  # its flaw does not show, so it would only teach guessing
     unclear = abs(chance_good - 0.5) < 0.15
-    rating, good = overlay.slight or rng.random() < (0.6 if unclear else 0.35), overlay.flaw == "good"
+    rating, good = overlay.slight or rng.random() < 0.5, overlay.flaw == "good"
     borderline = overlay.slight or (rating and unclear)
     options = ["plausible", "borderline", "implausible"] if rating else ["plausible", "not plausible"]
     verdict = options[1] if borderline else options[0] if good else options[-1]

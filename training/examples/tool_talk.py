@@ -1,6 +1,5 @@
 """Conversations in which the assistant calls tools, or rightly does not."""
 
-import json
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -8,7 +7,18 @@ from random import Random
 
 from helpers.agents.builtin.prompt import Json
 from training.examples.catalogue import Result, Tool, course_tool, made_up_tool, plain_words, run, verdict_result
-from training.examples.wording import WORDS, Example, file_stem, say, spoken, turn, value_of
+from training.examples.wording import (
+    RELATIONS,
+    WORDS,
+    Example,
+    call_turns,
+    check_line,
+    file_stem,
+    say,
+    spoken,
+    turn,
+    value_of,
+)
 
 BACK_REFERENCES = {
     "scan": "[the result|that image|the output|the new file|that file|the file you get]",
@@ -37,6 +47,7 @@ class Plan:
     steps: list[Step]
     answer: str
     unused: tuple[Tool, ...] = ()
+    check: str | None = None  # of a condition on the first result
 
 
 def any_tool(rng: Random, wanted: Callable[[Tool], object] = bool, course: float = 0.3) -> Tool:
@@ -208,28 +219,31 @@ def conditional(rng: Random) -> Plan:
             break
     key = "status" if "status" in facts and rng.random() < 0.8 else rng.choice(list(facts))
     value, words = facts[key], plain_words(key)[0]
+    bound: str | float
     if first.tool.result == "verdict" and key == "status":
-        condition, met = rng.choice(
+        condition, relation, bound = rng.choice(
             [
-                *[("[it is|it's|it comes back|the status is|it gets|that is] [flagged|FLAGGED]", value == "FLAGGED")]
-                * 3,
-                ("[it fails|it is over the limit|the voiding is too high]", value == "FLAGGED"),
-                ("[it is not OK|it needs a review|it doesn't pass|it's anything but OK]", value != "OK"),
-                ("[it is OK|it passes|it's fine|the status is OK]", value == "OK"),
+                *[("[it is|it's|it comes back|the status is|it gets|that is] [flagged|FLAGGED]", "is", "FLAGGED")] * 3,
+                ("[it fails|it is over the limit|the voiding is too high]", "is", "FLAGGED"),
+                ("[it is not OK|it needs a review|it doesn't pass|it's anything but OK]", "is not", "OK"),
+                ("[it is OK|it passes|it's fine|the status is OK]", "is", "OK"),
             ]
         )
     elif key == "status":
         named = value if rng.random() < 0.5 else value_of(rng, "state")
-        condition, met = f"[it is|it's|the status is|it says] {named}", named == value
+        condition, relation, bound = f"[it is|it's|the status is|it says] {named}", "is", named
     else:
         mark = float(f"{max(value, 0.02) * rng.choice([0.3, 0.5, 0.7, 1.4, 2, 3]):.1g}")
         said = spoken(rng, "fraction", mark) if key == "void_ratio" and mark < 1 else f"{mark:g}"
-        above = rng.random() < 0.6
-        relation = "[above|over|more than|higher than|greater than]" if above else "[below|under|less than|lower than]"
-        condition, met = (
-            f"[it is|it's|the {words} is|that is] {relation} {said}",
-            value > mark if above else value < mark,
+        relation, wording = rng.choice(
+            [
+                ("over", "[above|over|more than|higher than|greater than]"),
+                ("under", "[below|under|less than|lower than]"),
+            ]
         )
+        condition = f"[it is|it's|the {words} is|that is] {wording} {said}"
+        bound = int(mark) if mark.is_integer() else mark
+    met, check = RELATIONS[relation](value, bound), check_line(relation, bound, value)
 
     def follow_up(taken: list[str]) -> Step:
         tool = any_tool(rng, lambda t: t.family not in taken, course=0.1)
@@ -245,13 +259,14 @@ def conditional(rng: Random) -> Plan:
             first.clause, then.clause, otherwise.clause, c=say(rng, condition)
         )
         steps = [first, then if met else otherwise]
-        return Plan(request, steps, report(steps), (then.tool, otherwise.tool))
+        return Plan(request, steps, report(steps), (then.tool, otherwise.tool), check)
     steps = [first, then] if met else [first]
     return Plan(
         say(rng, WORDS["conditions"]).format(first.clause, then.clause, c=say(rng, condition)),
         steps,
         report(steps),
         (then.tool,),
+        check,
     )
 
 
@@ -345,11 +360,11 @@ def tool_example(rng: Random, make_plan: Callable[[Random], Plan] | None = None)
         offered[extra.family] = extra
     messages = [turn("system", say(rng, WORDS["roles"]))] if rng.random() < 0.3 else []
     messages.append(turn("user", polish(rng, plan)))
-    for done in plan.steps:
-        call = {"function": {"name": done.tool.name, "arguments": json.dumps(done.arguments, ensure_ascii=False)}}
-        messages += [turn("assistant", None, tool_calls=[call]), turn("tool", done.result.text)]
+    checks = {1: plan.check}
+    for number, done in enumerate(plan.steps):
+        messages += call_turns(done.tool.name, done.arguments, done.result.text, checks.get(number))
     return Example(
-        [*messages, turn("assistant", plan.answer)],
+        [*messages, turn("assistant", plan.answer, reasoning_content=checks.get(len(plan.steps)))],
         [t.schema for t in rng.sample(list(offered.values()), len(offered))],
     )
 

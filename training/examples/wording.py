@@ -1,5 +1,7 @@
 """Random wording and random values."""
 
+import json
+import operator
 import re
 import tomllib
 from dataclasses import dataclass, field
@@ -13,6 +15,14 @@ WORDS = tomllib.loads(Path(__file__).with_name("words.toml").read_text(encoding=
 CHOICE = re.compile(r"\[([^\[\]]*\|[^\[\]]*)\]")
 LETTERS = "ABCDEFGHJKLMNPQRSTUVWXYZ"
 SMALL_NUMBERS = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"]
+RELATIONS = {
+    "over": operator.gt,
+    "under": operator.lt,
+    "at least": operator.ge,
+    "at most": operator.le,
+    "is": operator.eq,
+    "is not": operator.ne,
+}
 
 
 @dataclass
@@ -36,6 +46,32 @@ def pick(rng: Random, list_name: str) -> str:
 
 def turn(role: str, content: Any, **more: Any) -> Json:
     return {"role": role, "content": content, **more}
+
+
+def call_turns(name: str, arguments: Json, result: str, check: str | None) -> list[Json]:
+    call = {"function": {"name": name, "arguments": json.dumps(arguments)}}
+    return [turn("assistant", None, tool_calls=[call], reasoning_content=check), turn("tool", result)]
+
+
+def check_line(relation: str, bound: Any, found: Any) -> str:
+    """The two values come side by side before the comparison, which is what lets a small model get it right."""
+    comparison = "the same" if found == bound else "different"
+    if found != bound and not relation.startswith("is"):
+        comparison = "more" if found > bound else "less"
+    holds = "Yes" if RELATIONS[relation](found, bound) else "No"
+    return f"Wanted: {relation} {bound}. Found: {found}, which is {comparison}. {holds}."
+
+
+def random_check(rng: Random) -> str:
+    """A check with no conversation around it, to drill the comparison."""
+    relation = rng.choice(list(RELATIONS))
+    if relation.startswith("is"):
+        words = rng.choice([["OK", "FLAGGED", "REVIEW"], ["true", "false"], [pick(rng, "states") for _ in range(2)]])
+        return check_line(relation, rng.choice(words), rng.choice(words))
+    bound = float(f"{10 ** rng.uniform(-1.5, 3.8):.{rng.choice([1, 2, 2])}g}")
+    factor = rng.choices([1, rng.uniform(0.85, 1.15), 3 ** rng.uniform(-1.5, 1.5)], [1, 4, 5])[0]
+    found = float(f"{bound * factor:.{rng.choice([2, 3, 3, 4])}g}")
+    return check_line(relation, *(int(number) if number.is_integer() else number for number in (bound, found)))
 
 
 def file_stem(rng: Random) -> str:

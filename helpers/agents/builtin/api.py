@@ -1,5 +1,6 @@
 """OpenAI's chat-completion request and response, as far as the built-in model supports them."""
 
+import json
 import time
 import uuid
 from typing import Annotated, Literal
@@ -68,6 +69,15 @@ class ChatRequest(BaseModel):
     stream: Literal[False] | None = None
 
 
+def tool_call(text: str, tools: list[Json]) -> Json:
+    """The model's call in OpenAI's form, without the optional arguments that it left null."""
+    name, _, written = text.removeprefix(CALL).partition(" ")
+    required = next(tool for tool in tools if tool["name"] == name)["parameters"].get("required", [])
+    arguments = {key: value for key, value in json.loads(written).items() if value is not None or key in required}
+    function = {"name": name, "arguments": json.dumps(arguments, ensure_ascii=False)}
+    return {"id": f"call_{uuid.uuid4().hex[:12]}", "type": "function", "function": function}
+
+
 def complete(engine: Engine, request: ChatRequest) -> Json:
     if request.messages[-1].role == "assistant":
         raise RequestError("The last message must come from the user or from a tool.")
@@ -79,12 +89,13 @@ def complete(engine: Engine, request: ChatRequest) -> Json:
         raise RequestError("tool_choice asks for a tool that is not in tools.")
     wanted = request.response_format or ResponseFormat()
     schema = None if wanted.type == "text" else wanted.json_schema.get("schema", {})
+    stops = [request.stop] if isinstance(request.stop, str) else request.stop or []
     sampling = Sampling(
         max_tokens=request.max_completion_tokens or request.max_tokens or DEFAULT_MAX_TOKENS,
         temperature=request.temperature or 0,
         top_p=request.top_p or 1,
         seed=request.seed,
-        stop=tuple(filter(None, [request.stop] if isinstance(request.stop, str) else request.stop or [])),
+        stop=tuple(filter(None, stops)),
     )
     messages = [message.model_dump() for message in request.messages]
     try:
@@ -96,13 +107,10 @@ def complete(engine: Engine, request: ChatRequest) -> Json:
     message: Json = {"role": "assistant", "content": made.text.strip()}
     finish_reason = "stop" if made.finished else "length"
     if made.finished and made.text.startswith(CALL):
-        name, _, arguments = made.text.removeprefix(CALL).partition(" ")
-        call = {
-            "id": f"call_{uuid.uuid4().hex[:12]}",
-            "type": "function",
-            "function": {"name": name, "arguments": arguments},
-        }
-        message, finish_reason = {"role": "assistant", "content": None, "tool_calls": [call]}, "tool_calls"
+        message |= {"content": None, "tool_calls": [tool_call(made.text, tools)]}
+        finish_reason = "tool_calls"
+    if made.check:
+        message["reasoning_content"] = made.check
     return {
         "id": f"chatcmpl-{uuid.uuid4().hex}",
         "object": "chat.completion",

@@ -16,7 +16,7 @@ from transformers import DynamicCache
 
 from helpers.agents.builtin.files import ADAPTER
 from helpers.agents.builtin.network import Network
-from helpers.agents.builtin.prompt import Json, image_urls, render
+from helpers.agents.builtin.prompt import CALL, Json, image_urls, render, split_check
 from helpers.imaging.reading import MAX_PIXELS
 
 CONTEXT_TOKENS = 4096
@@ -42,6 +42,7 @@ class Sampling:
 
 @dataclass(frozen=True)
 class Generation:
+    check: str
     text: str
     finished: bool
     prompt_tokens: int
@@ -125,6 +126,11 @@ class Engine:
         self.cached_images = urls
         return self.feed(prompt[shared:], 1, features), shared
 
+    def stops(self, reply: list[int], sampling: Sampling) -> bool:
+        """Stop sequences end prose. Inside a check or a call they would leave half of it."""
+        _, text = split_check(self.vocabulary.decode_str(reply))
+        return not text.startswith(CALL.rstrip()) and any(stop in text for stop in sampling.stop)
+
     def decode(self, logits: np.ndarray, matcher: llguidance.LLMatcher, sampling: Sampling) -> tuple[list[int], bool]:
         """Returns the reply's tokens, and whether it ended by itself."""
         rng, reply, guesses = np.random.default_rng(sampling.seed), list[int](), list[int]()
@@ -134,9 +140,7 @@ class Engine:
                 llguidance.numpy.apply_token_bitmask_inplace(row, self.allowed)
                 reply.append(choose(row, sampling, rng))
                 matcher.consume_token(reply[-1])
-                if reply[-1] == self.network.end_token or any(
-                    s in self.vocabulary.decode_str(reply) for s in sampling.stop
-                ):
+                if reply[-1] == self.network.end_token or (sampling.stop and self.stops(reply, sampling)):
                     return reply, True
                 if len(reply) == sampling.max_tokens or len(self.cached) >= CONTEXT_TOKENS:
                     return reply, False
@@ -165,7 +169,7 @@ class Engine:
             except BaseException:
                 self.forget()
                 raise
-            text = self.network.tokenizer.decode(reply)
-            for stop in sampling.stop:
+            check, text = split_check(self.network.tokenizer.decode(reply))
+            for stop in () if text.startswith(CALL) else sampling.stop:
                 text = text.split(stop)[0]
-            return Generation(text, finished, len(prompt), reused, len(reply))
+            return Generation(check, text, finished, len(prompt), reused, len(reply))

@@ -3,12 +3,12 @@
 import json
 from typing import Any
 
-from helpers.agents.builtin.prompt import CALL, Json
+from helpers.agents.builtin.prompt import CALL, CHECK, Json
 
 LAYOUT = {"item_separator": ", ", "key_separator": ": ", "whitespace_flexible": False, "lenient": True}
 # Forcing 25 into a range of 0 to 1 would give a wrong number in silence. The tool's own error is better.
 RANGES = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"}
-PROSE = r"/(?s:.+)/ & ~/\s*CALL(?s:.*)/"
+PROSE = r"/(?s:.+)/ & ~/\s*(CALL|CHECK)(?s:.*)/"
 
 
 def bounded(schema: Any, keep_ranges: bool) -> Any:
@@ -34,7 +34,13 @@ def json_rule(schema: Json, keep_ranges: bool) -> str:
 
 
 def call_rule(tool: Json) -> str:
-    arguments = json_rule({"properties": {}, **tool.get("parameters", {})}, keep_ranges=False)
+    """Every argument is written, and an optional one may be null."""
+    schema = tool.get("parameters", {})
+    fields = {
+        name: field if name in schema.get("required", []) else {"anyOf": [field, {"type": "null"}]}
+        for name, field in schema.get("properties", {}).items()
+    }
+    arguments = json_rule({**schema, "properties": fields, "required": list(fields)}, keep_ranges=False)
     return f"{json.dumps(CALL + tool['name'] + ' ')} {arguments}"
 
 
@@ -43,6 +49,6 @@ def reply_grammar(tools: list[Json], must_call: bool, reply_schema: Json | None)
     rules = {f"call_{i}": call_rule(tool) for i, tool in enumerate(tools)}
     if not must_call:
         rules["answer"] = "PROSE" if reply_schema is None else '" " ' + json_rule(reply_schema, True)
-    return "\n".join(
-        [f"start: {' | '.join(rules)}", *(f"{name}: {rule}" for name, rule in rules.items()), f"PROSE: {PROSE}"]
-    )
+    rules = {"start": "CHECK? " * bool(tools) + f"({' | '.join(rules)})", **rules}
+    terminals = {"PROSE": PROSE, "CHECK": rf"/{CHECK}[^\n]{{1,120}}\n/"}
+    return "\n".join(f"{name}: {rule}" for name, rule in (rules | terminals).items())

@@ -10,6 +10,7 @@ START, END, IMAGE = "<|im_start|>", "<end_of_utterance>", "<image>"
 IMAGE_PX = 256
 IMAGE_TOKENS = (IMAGE_PX // 64) ** 2
 CALL = " CALL "
+CHECK = " CHECK "  # starts a line in which the model works out whether a condition holds, before it acts on it
 TYPE_NAMES = {"integer": "int", "number": "float", "boolean": "bool", "array": "list", "object": "dict"}
 
 
@@ -23,7 +24,8 @@ class Piece:
 
 
 def describe_field(name: str, schema: Json) -> str:
-    kind = "|".join(map(str, schema["enum"])) if "enum" in schema else TYPE_NAMES.get(str(schema.get("type")))
+    # With a space before it, a choice is the same token here as in a request.
+    kind = " | ".join(map(str, schema["enum"])) if "enum" in schema else TYPE_NAMES.get(str(schema.get("type")))
     default = f"={json.dumps(schema['default'])}" if "default" in schema else ""
     return name + (f": {kind}" if kind else "") + default
 
@@ -57,6 +59,22 @@ def message_text(message: Json) -> str:
     return text
 
 
+def call_text(call: Json, tools: list[Json]) -> str:
+    """A call with null for each argument left out. Made to name every one, the model overlooks fewer."""
+    fields: Json = next((t.get("parameters", {}).get("properties", {}) for t in tools if t["name"] == call["name"]), {})
+    try:
+        arguments = json.dumps(dict.fromkeys(fields) | json.loads(call["arguments"]), ensure_ascii=False)
+    except (TypeError, json.JSONDecodeError):  # another model's call, sent back with its error
+        arguments = call["arguments"]
+    return f"{CALL}{call['name']} {arguments}"
+
+
+def split_check(reply: str) -> tuple[str, str]:
+    """A reply's check of a condition, if it has one, and the rest."""
+    check, _, rest = reply.removeprefix(CHECK).partition("\n")
+    return (check, rest) if reply.startswith(CHECK) else ("", reply)
+
+
 def render(messages: list[Json], tools: list[Json], reply_schema: Json | None = None) -> list[Piece]:
     """Write out a conversation. Unless the assistant spoke last, it ends where the assistant is to go on.
 
@@ -69,12 +87,11 @@ def render(messages: list[Json], tools: list[Json], reply_schema: Json | None = 
     for index, message in enumerate(messages):
         text = message_text(message)
         if message["role"] == "assistant":
-            calls = [
-                f"{CALL}{c['function']['name']} {c['function']['arguments']}" for c in message.get("tool_calls") or []
-            ]
-            learn = message.get("weight", 1) > 0
+            calls = [call_text(call["function"], tools) for call in message.get("tool_calls") or []]
+            learn, check = message.get("weight", 1) > 0, message.get("reasoning_content")
             pieces += [
                 Piece("Assistant:"),
+                *([Piece(f"{CHECK}{check}\n", reply_to_learn=learn)] if check else []),
                 Piece("".join(calls) or f" {text}", reply_to_learn=learn),
                 Piece(END, markup=True, reply_to_learn=learn),
                 Piece("\n"),
