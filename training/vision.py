@@ -1,5 +1,6 @@
 """Teaching the adapter to see overlays on a small budget. The vision encoder is trained first, and runs once."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -28,7 +29,9 @@ def encode_overlays(network: Network, scans: int) -> tuple[list[Overlay], list[T
                     [network.see([picture for picture, _, _ in made[i : i + 4]]).cpu() for i in range(0, len(made), 4)]
                 )
             CACHE.mkdir(exist_ok=True)
-            torch.save(([vars(overlay) for _, overlay, _ in made], seen), path)
+            draft = path.with_suffix(f".{os.getpid()}")  # under torchrun, another process may be about to read it
+            torch.save(([vars(overlay) for _, overlay, _ in made], seen), draft)
+            draft.replace(path)
         facts, seen = torch.load(path, weights_only=True)
         overlays += [Overlay(**fact) for fact in facts]
         features += list(seen)
