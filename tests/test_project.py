@@ -8,6 +8,7 @@ import sys
 import tomllib
 from pathlib import Path
 
+import mcp.client.stdio  # noqa: F401  It keeps the stderr of its import, and the one in a test has no file number
 import nbformat
 import pytest
 
