@@ -18,16 +18,16 @@ REQUEST = (
     "Normalize scan_0451.tif, then check the void ratio in scan_0451_mask.png, and tell me if it needs a human review."
 )
 QUESTION = [{"role": "user", "content": "What is a void?"}]
+
+
+def offer(name, text, required, **fields):
+    parameters = {"type": "object", "properties": fields, "required": required}
+    return {"type": "function", "function": {"name": name, "description": text, "parameters": parameters}}
+
+
 TOOLS = [
-    {
-        "type": "function",
-        "function": {
-            "name": name,
-            "description": text,
-            "parameters": {"type": "object", "properties": {"lot": {"type": "string"}}, "required": ["lot"]},
-        },
-    }
-    for name, text in (("hold_lot", "Put a lot on hold."), ("get_yield", "Return a lot's yield."))
+    offer("hold_lot", "Put a lot on hold.", ["lot"], lot={"type": "string"}),
+    offer("get_yield", "Return a lot's yield.", ["lot"], lot={"type": "string"}),
 ]
 
 
@@ -123,11 +123,6 @@ def test_tool_choice(post):
         choice(post(hold, tools=TOOLS, tool_choice=TOOLS[1]))["message"]["tool_calls"][0]["function"]["name"]
         == "get_yield"
     )
-
-
-def offer(name, text, required, **fields):
-    parameters = {"type": "object", "properties": fields, "required": required}
-    return {"type": "function", "function": {"name": name, "description": text, "parameters": parameters}}
 
 
 def test_an_optional_argument_is_sent_only_when_it_is_asked_for(post):

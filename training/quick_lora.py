@@ -1,4 +1,4 @@
-"""A LoRA layer that trains about a fifth faster on a CPU, once compiled."""
+"""A LoRA layer that trains faster on a CPU, once compiled."""
 
 from typing import Any
 
