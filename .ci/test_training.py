@@ -12,7 +12,7 @@ from transformers import LlamaConfig, LlamaModel
 from helpers.agents.builtin.files import base_model_folder
 from helpers.agents.builtin.grammar import reply_grammar
 from helpers.agents.builtin.prompt import CALL, CHECK, END, render
-from training.examples.free_talk import free_examples
+from training.examples.free_talk import COURSE_TOOLS, free_examples
 from training.examples.tool_talk import conditional, tool_example
 from training.examples.wording import check_line
 from training.packing import BATCH_TOKENS, Encoded, pack, run_tree
@@ -24,11 +24,18 @@ WRITTEN = [example for kit in free_examples(Random(0)) for example in kit]
 
 
 def test_no_scored_request_is_trained_on():
-    cases = [
-        case for name in ("tool_use", "restraint") for split in ("dev", "test") for case in load_cases(name, split)
-    ]
+    names = ("tool_use", "unseen_tools", "restraint")
+    cases = [case for name in names for split in ("dev", "test") for case in load_cases(name, split)]
     trained = {m["content"].lower() for example in WRITTEN for m in example.messages if m["role"] == "user"}
     assert len(trained) > 5_000 and not trained & {case["request"].lower() for case in cases}
+
+
+def test_the_unseen_tools_are_not_trained_on():
+    rng = Random(0)
+    examples = WRITTEN + [tool_example(rng) for _ in range(1_000)]
+    trained = {tool["name"] for example in examples for tool in example.tools}
+    dev, test = ({name for case in load_cases("unseen_tools", s) for name in case["tools"]} for s in ("dev", "test"))
+    assert len(test) > 20 and trained & test == dev & test == set(COURSE_TOOLS)
 
 
 def test_the_grammar_allows_the_replies_that_are_taught():

@@ -8,7 +8,8 @@ import pytest
 
 from helpers import check_void_ratio, connect, normalize_xray
 from helpers.agents.builtin import engine
-from helpers.agents.builtin.prompt import Piece, render
+from helpers.agents.builtin.api import tool_call
+from helpers.agents.builtin.prompt import Piece, call_text, render
 from helpers.agents.loop import ASSISTANT, run_agent
 from helpers.agents.reflection import picture_messages
 from helpers.agents.tools import Toolbox
@@ -135,6 +136,20 @@ def test_an_optional_argument_is_sent_only_when_it_is_asked_for(post):
     assert json.loads(three["function"]["arguments"]) == {"lot": "A7", "copies": 3}
 
 
+@pytest.mark.parametrize("path", ["./lab/u7.png", "/home/lab/u7.png", "../u7.png", r"C:\scans\u7.png"])
+def test_paths_and_choices_arrive_as_they_were_typed(post, path):
+    colour = {"type": "string", "enum": ["red", "amber", "teal"]}
+    tool = offer("tint", "Tint a scan.", ["scan", "colour"], scan={"type": "string"}, colour=colour)
+    (call,) = choice(post([{"role": "user", "content": f"Tint {path} teal."}], tools=[tool]))["message"]["tool_calls"]
+    assert json.loads(call["function"]["arguments"]) == {"scan": path, "colour": "teal"}
+
+
+@pytest.mark.parametrize("value", ["A7", "B8", " A7", " ", "", 7])
+def test_a_written_call_reads_back_the_same(value):
+    call, tools = {"name": "hold_lot", "arguments": json.dumps({"lot": value})}, [TOOLS[0]["function"]]
+    assert tool_call(call_text(call, tools, "Hold lot A7."), tools)["function"] == call
+
+
 @pytest.mark.parametrize(("found", "held"), [(71, True), (96, False)])
 def test_a_condition_is_checked_apart_from_the_reply(post, found, held):
     call = {"function": {"name": "get_yield", "arguments": '{"lot": "A7"}'}}
@@ -146,6 +161,8 @@ def test_a_condition_is_checked_apart_from_the_reply(post, found, held):
     reply = choice(post(messages, tools=TOOLS, stop="\n"))["message"]
     assert str(found) in reply["reasoning_content"] and "Wanted" not in (reply["content"] or "")
     assert [made["function"]["name"] for made in reply.get("tool_calls", [])] == ["hold_lot"] * held
+    closing = choice(post(messages, tools=TOOLS, tool_choice="none"))["message"]["content"]
+    assert str(found) in closing and "Wanted" not in closing
 
 
 @pytest.mark.parametrize("arguments", ["{not json", "[1]", ""])
@@ -186,6 +203,7 @@ def test_guessing_ahead_does_not_change_the_reply(post, monkeypatch):
     ("fields", "status", "code"),
     [
         ({"messages": [{"role": "user", "content": "void " * 5000}]}, 400, "context_length_exceeded"),
+        ({"messages": QUESTION * 50_000}, 400, "context_length_exceeded"),
         ({"messages": []}, 400, "invalid_value"),
         ({"temperature": -1}, 400, "invalid_value"),
         ({"stream": True}, 400, "invalid_value"),

@@ -32,6 +32,7 @@ from helpers.imaging.overlay import draw_overlay
 CASES = Path(__file__).with_name("cases")
 TOOLS = {tool["name"]: tool for tool in json.loads((CASES / "tools.json").read_text(encoding="utf-8"))}
 PARSES = "Calls and requested JSON parse"
+SEQUENCE, ANSWER = "Whole tool sequence with exact arguments", "The final answer agrees with the tool results"
 NUMBER = re.compile(r"\d+(?:\.\d+)?")
 Marks = Iterator[tuple[str, bool, object]]  # a row of the table, whether the model was right, and what it said
 
@@ -62,8 +63,11 @@ def answer_agrees(case: Json, answer: str) -> bool:
     )
 
 
-def tool_marks(client: Any, case: Json, row: str) -> Marks:
-    """After a wrong call the right one is put in its place, so that every case has a final answer to score."""
+def tool_marks(client: Any, case: Json, row: str, answer_row: str | None = None) -> Marks:
+    """After a wrong call the right one is put in its place, so that every case has a final answer to score.
+
+    Without an `answer_row`, the calls and the answer are marked as one.
+    """
     messages, tools = (
         opening(case, case["request"]),
         [{"type": "function", "function": TOOLS[name]} for name in case["tools"]],
@@ -91,7 +95,7 @@ def tool_marks(client: Any, case: Json, row: str) -> Marks:
                 as_dict({"role": "assistant", "tool_calls": [call]}),
                 {"role": "tool", "tool_call_id": str(number), "content": wanted["result"]},
             ]
-    if row.startswith("Whole"):
+    if answer_row:
         answer = (
             answer
             or client.chat.completions.create(BUILT_IN, messages, tools=tools, tool_choice="none")
@@ -99,7 +103,7 @@ def tool_marks(client: Any, case: Json, row: str) -> Marks:
             .message.content
         )
         yield row, not mistakes, mistakes
-        yield "The final answer agrees with the tool results", answer_agrees(case, answer), (case["calls"], answer)
+        yield answer_row, answer_agrees(case, answer), (case["calls"], answer)
     else:
         yield (
             row,
@@ -167,15 +171,19 @@ def real_marks(client: Any, folder: Path) -> Marks:
 
 
 def main(split: str = "test", adapter: Path = ADAPTER, real_xrays: Path | None = None, only: str = "") -> None:
-    """Tune on --split dev, which prints the mistakes. --only takes some of tools,restraint,areas,overlays,judge."""
+    """Tune on --split dev, which prints the mistakes.
+
+    --only takes some of tools,unseen,restraint,areas,overlays,judge.
+    """
     client, seed, count = (
         open_client(ModelChoice(BUILT_IN, serve(Engine(adapter)), "none")),
         *((500, 100) if split == "test" else (600, 40)),
     )
     groups = {
-        "tools": [
-            tool_marks(client, case, "Whole tool sequence with exact arguments")
-            for case in load_cases("tool_use", split)
+        "tools": [tool_marks(client, case, SEQUENCE, ANSWER) for case in load_cases("tool_use", split)],
+        "unseen": [
+            tool_marks(client, case, f"{SEQUENCE}, unseen tools", f"{ANSWER}, unseen tools")
+            for case in load_cases("unseen_tools", split)
         ],
         "restraint": [
             tool_marks(client, case, "No needless call; errors reported or corrected")

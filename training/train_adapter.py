@@ -22,7 +22,7 @@ from helpers.agents.builtin.prompt import CALL, CHECK, START, Json, Piece, rende
 from training.examples.areas import area_group
 from training.examples.free_talk import WRITTEN, free_examples
 from training.examples.overlays import overlay_example
-from training.examples.tool_talk import chat_example, close_call_example, tool_example
+from training.examples.tool_talk import chat_example, close_call_example, closing_example, tool_example
 from training.examples.wording import Example, random_check
 from training.lora import add_lora, decaying, save_lora
 from training.packing import BATCH_TOKENS, SHAPE_STEP, Encoded, Tree, pack, run_tree
@@ -127,7 +127,7 @@ def main(
     network.fold_in(seeing)
     overlays, features = encode_overlays(network, overlay_scans)
     makers = [tool_example] * tool_examples + [close_call_example] * close_call_examples
-    drafts = [[make(rng)] for make in makers + [chat_example] * chat_examples]
+    drafts = [[make(rng)] for make in makers + [chat_example, closing_example] * chat_examples]
     drafts += [area_group(rng) for _ in range(area_groups)]
     for done in range(math.ceil(free_passes)):
         kits = free_examples(rng, written)

@@ -160,7 +160,7 @@ def course_job(rng: Random) -> Plan:
     """Normalize a scan, then measure it or its mask."""
     first = step(rng, course_tool(rng, "normalize"))
     scan = next(iter(first.arguments.values()))
-    if rng.random() < 0.7:
+    if rng.random() < 0.5:
         mask = scan.rsplit(".", 1)[0] + "_mask.png" if rng.random() < 0.7 else value_of(rng, "mask")
         tool = course_tool(rng, "check")
         second = step(rng, tool, (mask, mask))
@@ -372,6 +372,13 @@ def tool_example(rng: Random, make_plan: Callable[[Random], Plan] | None = None)
 def close_call_example(rng: Random) -> Example:
     """The choices that the lessons lean on, and that a small model loses first."""
     return tool_example(rng, rng.choices([mask_or_scan, course_job, conditional], [3, 3, 6])[0])
+
+
+def closing_example(rng: Random) -> Example:
+    """With tool_choice "none", the results are there but the tools are not. Only the answer is learnt."""
+    *messages, answer = tool_example(rng, rng.choice([sequence, chain, conditional])).messages
+    shown = [{**message, "reasoning_content": None, "weight": 0} for message in messages]
+    return Example([*shown, turn("assistant", answer["content"])])
 
 
 def chat_example(rng: Random) -> Example:

@@ -81,7 +81,10 @@ def file_stem(rng: Random) -> str:
         rng,
         f"[scan_{number}|scan_{number}|{word}_{number}|{word}-{other}{number}|{rng.choice(LETTERS)}{number}|{other}{number}_{word}|IMG_{number}|{word}|{identifier(rng)}]",
     )
-    folder = say(rng, f"[||||||||data/|{other}s/|{word}/{other}{rng.randrange(30)}/|../data/|D:\\{word}\\]")
+    folder = say(
+        rng,
+        f"[||||||||||||data/|{other}s/|{word}/{other}{rng.randrange(30)}/|../data/|./|./{word}/|/home/{word}/|/mnt/{other}s/|~/{word}/|D:\\{word}\\]",
+    )
     return folder + stem
 
 

@@ -7,11 +7,12 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
-from helpers.agents.builtin.engine import Engine, RequestError, Sampling
+from helpers.agents.builtin.engine import CONTEXT_TOKENS, Engine, RequestError, Sampling
 from helpers.agents.builtin.grammar import reply_grammar
-from helpers.agents.builtin.prompt import CALL, Json
+from helpers.agents.builtin.prompt import CALL, Json, message_text
 
 DEFAULT_MAX_TOKENS = 400
+MAX_CHARACTERS = 25 * CONTEXT_TOKENS  # a longer prompt is refused without counting its tokens
 
 
 class TextPart(BaseModel):
@@ -70,10 +71,14 @@ class ChatRequest(BaseModel):
 
 
 def tool_call(text: str, tools: list[Json]) -> Json:
-    """The model's call in OpenAI's form, without the optional arguments that it left null."""
+    """The model's call in OpenAI's form, less the optional arguments that it left null and the spaces of `as_read`."""
     name, _, written = text.removeprefix(CALL).partition(" ")
     required = next(tool for tool in tools if tool["name"] == name)["parameters"].get("required", [])
-    arguments = {key: value for key, value in json.loads(written).items() if value is not None or key in required}
+    arguments = {
+        key: value.removeprefix(" ") if isinstance(value, str) else value
+        for key, value in json.loads(written).items()
+        if value is not None or key in required
+    }
     function = {"name": name, "arguments": json.dumps(arguments, ensure_ascii=False)}
     return {"id": f"call_{uuid.uuid4().hex[:12]}", "type": "function", "function": function}
 
@@ -98,6 +103,9 @@ def complete(engine: Engine, request: ChatRequest) -> Json:
         stop=tuple(filter(None, stops)),
     )
     messages = [message.model_dump() for message in request.messages]
+    if sum(len(message_text(m)) + len(str(m["tool_calls"])) for m in messages) > MAX_CHARACTERS:
+        problem = f"The prompt is far past the context of {CONTEXT_TOKENS} tokens. Shorten it."
+        raise RequestError(problem, "context_length_exceeded")
     try:
         grammar = reply_grammar(tools, must_call, schema)
     except (AttributeError, TypeError) as error:

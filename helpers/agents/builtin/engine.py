@@ -71,6 +71,13 @@ def choose(logits: np.ndarray, sampling: Sampling, rng: np.random.Generator) -> 
     return int(order[np.searchsorted(cumulative, rng.random() * cumulative[last])])
 
 
+def before_stop(text: str, sampling: Sampling) -> str:
+    """Stop sequences end prose. Inside a call they would leave half of it."""
+    for stop in () if text.startswith(CALL.rstrip()) else sampling.stop:
+        text = text.split(stop)[0]
+    return text
+
+
 def guess_ahead(tokens: list[int]) -> list[int]:
     """What followed the latest tokens when they last occurred.
 
@@ -127,9 +134,8 @@ class Engine:
         return self.feed(prompt[shared:], 1, features), shared
 
     def stops(self, reply: list[int], sampling: Sampling) -> bool:
-        """Stop sequences end prose. Inside a check or a call they would leave half of it."""
         _, text = split_check(self.vocabulary.decode_str(reply))
-        return not text.startswith(CALL.rstrip()) and any(stop in text for stop in sampling.stop)
+        return before_stop(text, sampling) != text
 
     def decode(self, logits: np.ndarray, matcher: llguidance.LLMatcher, sampling: Sampling) -> tuple[list[int], bool]:
         """Returns the reply's tokens, and whether it ended by itself."""
@@ -170,6 +176,4 @@ class Engine:
                 self.forget()
                 raise
             check, text = split_check(self.network.tokenizer.decode(reply))
-            for stop in () if text.startswith(CALL) else sampling.stop:
-                text = text.split(stop)[0]
-            return Generation(check, text, finished, len(prompt), reused, len(reply))
+            return Generation(check, before_stop(text, sampling), finished, len(prompt), reused, len(reply))

@@ -6,8 +6,8 @@ from typing import Any
 from helpers.agents.builtin.prompt import CALL, CHECK, Json
 
 LAYOUT = {"item_separator": ", ", "key_separator": ": ", "whitespace_flexible": False, "lenient": True}
-# Forcing 25 into a range of 0 to 1 would give a wrong number in silence. The tool's own error is better.
-RANGES = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"}
+# Forcing 25 into a range of 0 to 1, or cutting a name short, would be wrong in silence. The tool's own error is better.
+RANGES = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "minLength", "maxLength"}
 PROSE = r"/(?s:.+)/ & ~/\s*(CALL|CHECK)(?s:.*)/"
 
 
@@ -33,11 +33,17 @@ def json_rule(schema: Json, keep_ranges: bool) -> str:
     return "%json " + json.dumps({"type": "object", **bounded(schema, keep_ranges), "x-guidance": LAYOUT})
 
 
+def spaced(field: Json) -> Json:
+    """A choice may be written as it stands in the prompt, after a space."""
+    choices = field.get("enum", [])
+    return {**field, "enum": choices + [f" {c}" for c in choices if isinstance(c, str)]} if choices else field
+
+
 def call_rule(tool: Json) -> str:
     """Every argument is written, and an optional one may be null."""
     schema = tool.get("parameters", {})
     fields = {
-        name: field if name in schema.get("required", []) else {"anyOf": [field, {"type": "null"}]}
+        name: spaced(field) if name in schema.get("required", []) else {"anyOf": [spaced(field), {"type": "null"}]}
         for name, field in schema.get("properties", {}).items()
     }
     arguments = json_rule({**schema, "properties": fields, "required": list(fields)}, keep_ranges=False)

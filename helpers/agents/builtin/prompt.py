@@ -59,11 +59,17 @@ def message_text(message: Json) -> str:
     return text
 
 
-def call_text(call: Json, tools: list[Json]) -> str:
+def as_read(value: Any, earlier: str) -> Any:
+    """A string keeps the space before it in the `earlier` text. It is then the same tokens, and easy to copy."""
+    return f" {value}" if isinstance(value, str) and (value.startswith(" ") or f" {value}" in earlier) else value
+
+
+def call_text(call: Json, tools: list[Json], earlier: str) -> str:
     """A call with null for each argument left out. Made to name every one, the model overlooks fewer."""
     fields: Json = next((t.get("parameters", {}).get("properties", {}) for t in tools if t["name"] == call["name"]), {})
     try:
-        arguments = json.dumps(dict.fromkeys(fields) | json.loads(call["arguments"]), ensure_ascii=False)
+        values = dict.fromkeys(fields) | json.loads(call["arguments"])
+        arguments = json.dumps({name: as_read(value, earlier) for name, value in values.items()}, ensure_ascii=False)
     except (TypeError, json.JSONDecodeError):  # another model's call, sent back with its error
         arguments = call["arguments"]
     return f"{CALL}{call['name']} {arguments}"
@@ -87,7 +93,8 @@ def render(messages: list[Json], tools: list[Json], reply_schema: Json | None = 
     for index, message in enumerate(messages):
         text = message_text(message)
         if message["role"] == "assistant":
-            calls = [call_text(call["function"], tools) for call in message.get("tool_calls") or []]
+            earlier = "".join(piece.text for piece in pieces) if message.get("tool_calls") else ""
+            calls = [call_text(call["function"], tools, earlier) for call in message.get("tool_calls") or []]
             learn, check = message.get("weight", 1) > 0, message.get("reasoning_content")
             pieces += [
                 Piece("Assistant:"),
